@@ -1,0 +1,1 @@
+"""The copy-versus-view benchmark behind ``interop-bench``."""

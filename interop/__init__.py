@@ -1,0 +1,1 @@
+"""Hand any tensor to any framework."""

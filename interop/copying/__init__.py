@@ -1,0 +1,1 @@
+"""One copy planner, with a host and a CUDA executor."""

@@ -1,0 +1,1 @@
+"""CUDA sources for NVRTC, and the vector primitives of the host kernels."""

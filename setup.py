@@ -1,0 +1,49 @@
+"""Builds the compiled modules: every private module that has a stub beside it."""
+
+import os
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, find_namespace_packages, setup
+
+# Top-level folders that install inside the package.
+GRAFTED = {"interop.kernels": "kernels", "interop.bench": "bench"}
+
+
+def extension(stub: Path) -> Extension:
+    return Extension(
+        ".".join(stub.with_suffix("").parts),
+        [str(stub.with_suffix(".py"))],
+        include_dirs=["kernels", numpy.get_include()],
+        depends=[str(header) for header in Path("kernels").glob("*.h")],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=["-g0", "-fno-strict-aliasing"],
+    )
+
+
+def packages(name: str, folder: str) -> list[str]:
+    below = find_namespace_packages(folder, exclude=["*__pycache__"])
+    return [name, *(f"{name}.{package}" for package in below)]
+
+
+setup(
+    packages=[
+        package
+        for name, folder in {"interop": "interop", **GRAFTED}.items()
+        for package in packages(name, folder)
+    ],
+    package_dir={"interop": "interop", **GRAFTED},
+    package_data={"": ["py.typed", "*.pyi", "*.cu", "*.cuh", "*.h", "*.cpp"]},
+    ext_modules=cythonize(
+        [extension(stub) for stub in sorted(Path("interop").rglob("_*.pyi"))],
+        build_dir="build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

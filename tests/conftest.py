@@ -1,0 +1,19 @@
+import functools
+import os
+
+import pytest
+
+# JAX would otherwise take most of the card from torch, CuPy and the other test processes.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@functools.cache
+def has_gpu():
+    import cupy
+
+    return cupy.cuda.is_available()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs a CUDA device")
