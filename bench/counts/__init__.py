@@ -1,0 +1,1 @@
+"""Counts what the CUDA kernels ask of memory, by running their source on the host."""

@@ -1,0 +1,53 @@
+// Forced into the kernels' source, so that a host compiler understands the CUDA that they use.
+#pragma once
+
+#include <cstddef>
+
+struct Index {
+  unsigned x;
+};
+extern Index threadIdx, blockIdx;
+void wait_at_barrier(int line);
+
+#define __global__
+#define __device__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __builtin_assume(condition)
+#define __syncthreads() wait_at_barrier(__LINE__)
+
+#ifdef TRACED
+// The section tells the tracer which addresses are shared memory. It tells accesses apart by their
+// place in the code, which takes inlining as on the device.
+#define __shared__ static __attribute__((section("shared_memory"), aligned(128)))
+#undef __forceinline__
+#define __forceinline__ inline __attribute__((always_inline))
+#else
+// A plain static has AddressSanitizer's red zones.
+#define __shared__ static
+#endif
+
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+template <typename T>
+__forceinline__ T __ldg(const T* address) {
+  return *address;
+}
+
+__forceinline__ int min(int a, int b) { return a < b ? a : b; }
+__forceinline__ int max(int a, int b) { return a > b ? a : b; }
+__forceinline__ unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
+
+__forceinline__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (static_cast<unsigned long long>(high) << 32 | low) >> shift % 32;
+}
+
+__forceinline__ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}

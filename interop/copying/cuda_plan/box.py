@@ -1,0 +1,167 @@
+"""Plans kernels/box.cuh."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .box_shape import choose_extents
+from .box_side import Image, Side
+from .box_threads import WARP, Deal, deal, offsets, passes
+from .elements import CHUNK, SECTOR, Elements, ceil_div, worst_phase
+from .encoding import MAX_AXES, divisor, encode, nest, padded
+from .launch import Launch, Variant
+from .tuning import Tuning
+
+BOX = Variant.of("box", SCATTER=0)
+SCATTERING_BOX = Variant.of("box", "scatter", SCATTER=1)
+
+SHARED_BYTES = 36 << 10
+MAX_STEPS = 96
+MAX_BYTES_PER_THREAD = 128
+MAX_BOX_AXES = 8
+MAX_ELEMENTS = 12 << 10
+
+
+class _Arrangement(NamedTuple):
+    cost: float
+    deal: Deal
+    dst: Image
+    src: Image
+
+
+def plan_box(copy: Elements, tuning: Tuning) -> Launch | None:
+    most_elements = min(MAX_ELEMENTS, tuning.box_bytes // copy.width)
+    while (box := _Box(copy, most_elements)).arrangement is None:
+        most_elements //= 2
+    return box.launch(box.arrangement)
+
+
+class _Box:
+    def __init__(self, copy: Elements, most_elements: int) -> None:
+        self.copy = copy
+        self.sizes, dst, src = zip(*copy.axes, strict=True)
+        self.src = Side(copy.width, src, dst, gap=SECTOR - 1)
+        self.dst = Side(copy.width, dst, src, gap=0)
+        run, outer = self.dst.runs(self.sizes)
+        self.scatters = run < SECTOR and bool(outer)
+        if self.scatters:
+            self.dst.gap = SECTOR - 1
+        self.extents = choose_extents(copy.axes, [self.dst, self.src], most_elements, self._fits)
+        self.arrangement = self._arrange()
+
+    def _dst_image(self, extents: Sequence[int], padding: int = 0) -> Image:
+        if self.scatters:
+            return Image(0, [], list(self.dst.strides), 0)
+        return self.dst.image(extents, padding)
+
+    def _fits(self, extents: Sequence[int]) -> bool:
+        dst, src = self._dst_image(extents), self.src.image(extents)
+        rank = max(len(dst.outer), len(src.outer))
+        return dst.nbytes + src.nbytes <= SHARED_BYTES and rank <= MAX_BOX_AXES
+
+    def _arrange(self) -> _Arrangement | None:
+        """The shape of warp and the paddings that take the fewest passes through shared memory."""
+        width = self.copy.width
+        dst_images = _paddings(self._dst_image, self.extents)
+        src_images = _paddings(self.src.image, self.extents)
+        best = None
+        for dst_lanes in (WARP,) if self.scatters else (8, 4, WARP, 16, 2, 1):
+            dealt = deal(self.extents, self.src.order, dst_lanes)
+            if dealt.step_count > min(MAX_STEPS, MAX_BYTES_PER_THREAD // width):
+                continue
+            reads, src = _least_passes(
+                dealt, src_images, width, SHARED_BYTES - dst_images[0].nbytes
+            )
+            writes, dst = _least_passes(dealt, dst_images, width, SHARED_BYTES - src.nbytes)
+            cost = (reads + writes) * dealt.step_count * ceil_div(dealt.thread_count, WARP)
+            if best is None or cost < best.cost:
+                best = _Arrangement(cost, dealt, dst, src)
+            if best.cost <= 2.2 * math.prod(self.extents) / WARP:
+                break
+        return best
+
+    def launch(self, arrangement: _Arrangement) -> Launch | None:
+        _, dealt, dst, src = arrangement
+        cuts = self._cuts()
+        if len(cuts) > MAX_AXES:
+            return None
+        grid: list[int] = []
+        for axis, boxes in cuts.items():
+            size, *strides = self.copy.axes[axis]
+            grid += (*divisor(boxes), self.extents[axis], size - self.extents[axis], *strides)
+
+        uneven = dealt.busiest < dealt.thread_count
+        extra_steps = dealt.step_count // dealt.steps[-1].size if uneven else 0
+        places = [(n, step * dst.strides[a], step * src.strides[a]) for a, n, step in dealt.threads]
+        steps = zip(
+            offsets(dealt.steps, dst.strides), offsets(dealt.steps, src.strides), strict=True
+        )
+        params = encode(
+            *self.copy.src_extent,
+            self.copy.width,
+            len(cuts),
+            *padded(grid, 7 * MAX_AXES),
+            *self._runs(self.src, src, start=0),
+            *self._runs(self.dst, dst, start=src.nbytes),
+            dealt.thread_count,
+            dealt.busiest,
+            dealt.step_count - extra_steps,
+            extra_steps,
+            *nest(places, MAX_BOX_AXES),
+            *padded([offset for step in steps for offset in step], 2 * MAX_STEPS),
+        )
+        variant = SCATTERING_BOX if self.scatters else BOX
+        return Launch(variant, math.prod(cuts.values()), 0, 0, params)
+
+    def _cuts(self) -> dict[int, int]:
+        """The number of boxes along each axis of the grid.
+
+        The shortest moves come first, so that boxes that share a sector run at the same time.
+        """
+
+        def nearest_move(axis: int) -> int:
+            _, dst, src = self.copy.axes[axis]
+            return self.extents[axis] * min(dst, abs(src) or dst)
+
+        cut = [axis for axis, size in enumerate(self.sizes) if self.extents[axis] < size]
+        cut.sort(key=nearest_move)
+        return {axis: ceil_div(self.sizes[axis], self.extents[axis]) for axis in cut}
+
+    def _runs(self, side: Side, image: Image, start: int) -> list[int]:
+        loads = side is self.src
+        lowest, starts = 0, []
+        moves: list[int] = []
+        for axis, stride in enumerate(side.strides):
+            size, extent = self.sizes[axis], self.extents[axis]
+            if extent < size:
+                moves += (extent * stride, (size - extent) * stride)
+            if axis not in image.outer:
+                lowest += min(0, (extent - 1) * stride)
+        for axis in image.outer:
+            stride, shared = side.strides[axis], image.strides[axis]
+            moves.append(stride)
+            dst, src = (shared, stride) if loads else (stride, shared)
+            starts.append((self.extents[axis], dst, src))
+        phase = self.copy.src_phase if loads else self.copy.dst_phase
+        chunks = max(1, ceil_div(worst_phase(phase + lowest, moves) + image.run, CHUNK))
+        count = math.prod([self.extents[axis] for axis in image.outer])
+        return [lowest, start, image.run, count, *divisor(chunks), *nest(starts, MAX_BOX_AXES)]
+
+
+def _paddings(
+    image_of: Callable[[Sequence[int], int], Image], extents: Sequence[int]
+) -> list[Image]:
+    tight = image_of(extents, 0)
+    looser = range(CHUNK, 4 * CHUNK, CHUNK) if tight.outer else ()
+    return [tight, *(image_of(extents, padding) for padding in looser)]
+
+
+def _least_passes(dealt: Deal, images: Sequence[Image], width: int, room: int) -> tuple[int, Image]:
+    """The tightest of the images within `room` that conflicts least."""
+    best = passes(dealt.threads, images[0].strides, width), images[0]
+    for image in images[1:]:
+        if best[0] == 1 or image.nbytes > room:
+            break
+        if (count := passes(dealt.threads, image.strides, width)) < best[0]:
+            best = count, image
+    return best

@@ -1,0 +1,62 @@
+"""A copy restated in the widest elements that its strides and pointers allow."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+CHUNK = 16  # the widest access, in bytes
+SECTOR = 32  # the least that memory moves
+
+Axis = tuple[int, int, int]
+"""Size, destination stride and source stride, the strides in bytes."""
+
+
+class Elements(NamedTuple):
+    """At least one axis, in the destination's order, over aligned elements of `width` bytes."""
+
+    width: int
+    axes: tuple[Axis, ...]
+    dst_phase: int
+    src_phase: int
+
+    @classmethod
+    def of(cls, run: int, axes: tuple[Axis, ...], dst_phase: int, src_phase: int) -> "Elements":
+        width = math.gcd(CHUNK, run, dst_phase, src_phase)
+        for _, dst, src in axes:
+            width = math.gcd(width, dst, src)
+        if run > width or not axes:
+            axes = ((run // width, width, width), *axes)
+        return cls(width, axes, dst_phase, src_phase)
+
+    @property
+    def size(self) -> int:
+        return size_of(self.axes)
+
+    @property
+    def dst_span(self) -> int:
+        return self.width + sum((size - 1) * dst for size, dst, _ in self.axes)
+
+    @property
+    def src_extent(self) -> tuple[int, int]:
+        """The source's lowest byte and the one past its highest, counted from its pointer."""
+        low, high = 0, self.width
+        for size, _, src in self.axes:
+            if src < 0:
+                low += (size - 1) * src
+            else:
+                high += (size - 1) * src
+        return low, high
+
+
+def size_of(axes: Iterable[Axis]) -> int:
+    return math.prod([axis[0] for axis in axes])
+
+
+def ceil_div(count: int, step: int) -> int:
+    return -(-count // step)
+
+
+def worst_phase(start: int, strides: Iterable[int], alignment: int = CHUNK) -> int:
+    """The furthest that `start` plus any multiples of `strides` lies past an aligned address."""
+    grain = math.gcd(alignment, *strides)
+    return alignment - grain + start % grain

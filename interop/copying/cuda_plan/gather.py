@@ -1,0 +1,14 @@
+"""Plans kernels/gather.cuh."""
+
+from .elements import Elements, ceil_div
+from .encoding import encode, nest
+from .launch import THREADS, Launch, Variant
+
+GATHER = Variant.of("gather")
+PER_BLOCK = 4 * THREADS
+
+
+def plan_gather(copy: Elements) -> Launch:
+    size = copy.size
+    params = encode(size, copy.width, *nest(copy.axes))
+    return Launch(GATHER, ceil_div(size, PER_BLOCK), 0, 0, params)

@@ -1,0 +1,130 @@
+// Box: any rearrangement of a small sub-tensor, for layouts whose contiguous runs are short. A block
+// stages the source's runs in shared memory, moves the elements one by one into an image of the
+// destination's runs, and stores those as chunks. With SCATTER, for destinations with gaps, it moves
+// the elements straight to the destination.
+//
+// Both images keep the phase that each byte has in global memory, so chunks move unshifted and
+// an element's place is still a sum over its coordinates.
+
+constexpr int SHARED_BYTES = 36 << 10;
+constexpr u32 MAX_STEPS = 96;
+constexpr u32 MAX_BYTES_PER_THREAD = 128;
+
+// An axis of the grid. Its last box moves back to end with the tensor, so that all boxes are alike.
+// Where two then overlap, both write the same values.
+struct Cut {
+  Divisor boxes;
+  u32 extent, last_start;
+  Offsets strides;
+};
+
+// One side's runs. Offsets in shared memory take the place of the other side's.
+struct Runs {
+  int lowest;      // from the box's first element to the first run's lowest byte
+  int image;       // where the image starts in shared memory
+  int length;      // bytes in a run
+  u32 count;
+  Divisor chunks;  // the most that one run touches
+  Nest<8> starts;
+};
+
+struct Params {
+  Extent extent;
+  u32 width;
+  u32 grid_rank;
+  Cut grid[MAX_AXES];
+  Runs loads, stores;
+  // An element lies at its thread's offsets plus its step's. Threads below `threads` take the
+  // common steps, and those below `busiest` the extra ones after them.
+  u32 threads, busiest, common_steps, extra_steps;
+  Nest<8> places;
+  Offsets steps[MAX_STEPS];
+};
+
+INLINE Offsets locate_box(const Params& p, u32 block) {
+  Offsets origin = {p.stores.lowest, p.loads.lowest};
+#pragma unroll 1
+  for (u32 axis = 0; axis < p.grid_rank; ++axis) {
+    const Cut& cut = p.grid[axis];
+    origin.advance(min(cut.boxes.take_digit(block) * cut.extent, cut.last_start), cut.strides);
+  }
+  return origin;
+}
+
+INLINE void load_runs(char* image, const char* src, int origin, const Params& p) {
+  const Runs& runs = p.loads;
+#pragma unroll 1
+  for (u32 index = threadIdx.x; index < runs.count * runs.chunks.value; index += THREADS) {
+    u32 run = index;
+    const int chunk = runs.chunks.take_digit(run);
+    const Offsets start = runs.starts.locate(run);
+    const int at = chunk * CHUNK - phase_of(src + origin + start.src);
+    if (at >= runs.length) continue;
+    const int offset = origin + start.src + at;
+    Vector* slot = reinterpret_cast<Vector*>(image + (start.dst + at));
+    if (p.extent.holds(offset, CHUNK)) {
+      stage(slot, src + offset);
+    } else {
+      *slot = load_bytewise(src + offset, part_within(at, runs.length));
+    }
+  }
+}
+
+template <typename Element, int N>
+INLINE void move(char* to, const char* from, const Offsets* steps) {
+  Element values[N];
+#pragma unroll
+  for (int k = 0; k < N; ++k) values[k] = *reinterpret_cast<const Element*>(from + steps[k].src);
+#pragma unroll
+  for (int k = 0; k < N; ++k) *reinterpret_cast<Element*>(to + steps[k].dst) = values[k];
+}
+
+// Fully unrolled, each step's offsets are operands in constant memory and cost next to nothing.
+template <typename Element>
+INLINE void take_steps(char* to, const char* from, const Offsets* steps, u32 count) {
+  constexpr u32 GROUP = 4, MOST = MAX_BYTES_PER_THREAD / sizeof(Element);
+#pragma unroll
+  for (u32 first = 0; first < (MOST < MAX_STEPS ? MOST : MAX_STEPS); first += GROUP) {
+    if (first + GROUP > count) break;
+    move<Element, GROUP>(to, from, steps + first);
+  }
+#pragma unroll 1
+  for (u32 step = count - count % GROUP; step < count; ++step) move<Element, 1>(to, from, steps + step);
+}
+
+INLINE void store_runs(char* dst, const char* image, const Runs& runs) {
+#pragma unroll 1
+  for (u32 index = threadIdx.x; index < runs.count * runs.chunks.value; index += THREADS) {
+    u32 run = index;
+    const int chunk = runs.chunks.take_digit(run);
+    const Offsets start = runs.starts.locate(run);
+    const int at = chunk * CHUNK - phase_of(dst + start.dst);
+    if (at >= runs.length) continue;
+    const Vector value = *reinterpret_cast<const Vector*>(image + (start.src + at));
+    store_part(dst + (start.dst + at), value, part_within(at, runs.length));
+  }
+}
+
+INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
+  __shared__ Vector pool[SHARED_BYTES / CHUNK];
+  const Offsets origin = locate_box(p, block);
+  dst += origin.dst;
+  char* src_image = reinterpret_cast<char*>(pool) + p.loads.image + phase_of(src + origin.src);
+  char* dst_image = reinterpret_cast<char*>(pool) + p.stores.image + phase_of(dst);
+  load_runs(src_image, src, origin.src, p);
+
+  const Offsets place = p.places.locate(threadIdx.x);
+  char* to = (SCATTER ? dst : dst_image) + place.dst;
+  const char* from = src_image + (place.src - p.loads.lowest);
+  const u32 count = (threadIdx.x < p.threads) * p.common_steps + (threadIdx.x < p.busiest) * p.extra_steps;
+  finish_staging();
+  if (p.width == 1) take_steps<u8>(to, from, p.steps, count);
+  else if (p.width == 2) take_steps<u16>(to, from, p.steps, count);
+  else if (p.width == 4) take_steps<u32>(to, from, p.steps, count);
+  else if (p.width == 8) take_steps<u64>(to, from, p.steps, count);
+  else take_steps<Vector>(to, from, p.steps, count);
+  if (SCATTER) return;
+
+  __syncthreads();
+  store_runs(dst, dst_image, p.stores);
+}
