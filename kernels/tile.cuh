@@ -37,6 +37,7 @@ struct Group {
 
 struct Params {
   Extent extent;
+  u32 spare_rows;  // of the halo, which no column is moved back far enough to need
   Group x, y;
   Nest<MAX_AXES> blocks;  // to the first element of X and Y
 };
@@ -52,7 +53,8 @@ INLINE void load_rows(Vector* tile, const char* src, int origin, int x0, int y0,
   for (int k = 0; k < LOADS; ++k) {
     const u32 index = threadIdx.x + k * THREADS;
     ys[k] = y0 - HALO + index / CHUNKS_X;
-    wanted[k] = index < TILE_CHUNKS && ys[k] < u32(p.y.size);
+    wanted[k] = ys[k] < u32(p.y.size);
+    if (SKEW) wanted[k] &= p.spare_rows * CHUNKS_X <= index && index < TILE_CHUNKS;
   }
   p.y.axes.locate(ys, rows);
 #pragma unroll

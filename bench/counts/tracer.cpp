@@ -15,7 +15,7 @@ struct Range {
   u64 low, high;
 };
 struct Trace {
-  Range src, dst;
+  Range dst, src;
   u64 bytes_stored;
   u64 sectors_loaded, sectors_stored;  // distinct within each block
   u64 load_requests, store_requests;   // sectors, summed over the accesses of each warp

@@ -36,11 +36,16 @@ def choose_extents(
 
 
 def _frontier(side: Side, extents: Sequence[int], growing: Sequence[int]) -> tuple[float, int]:
-    """The length of a run and an axis that lengthens it; infinite if no axis does."""
+    """The length of a run and an axis that adds to it.
+
+    The length is 0 if the axis uses bytes that the run already spans, and infinite if there is no
+    such axis.
+    """
     run, _ = side.runs(extents)
     for axis in side.order:
-        if axis in growing and 0 < abs(side.strides[axis]) <= run + side.gap:
-            return run, axis
+        stride = abs(side.strides[axis])
+        if axis in growing and 0 < stride <= run + side.gap:
+            return (run if extents[axis] * stride >= run else 0), axis
     return math.inf, growing[0]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from .elements import CHUNK, Axis, Elements, ceil_div, size_of
+from .elements import CHUNK, Axis, Elements, ceil_div, size_of, worst_phase
 from .encoding import MAX_AXES, divisor, encode, nest
 from .launch import Launch, Variant
 from .tuning import TileShape, Tuning
@@ -59,9 +59,13 @@ class _Tiling:
         aligned = self._is_aligned()
         self.skew = 0 if aligned else tuning.skew
         self.shape = dict(tuning.aligned_tiles if aligned else tuning.skewed_tiles)[copy.width]
-        skewed_rows = max(0, self.skew // copy.width - 1)
+        column_starts = (
+            copy.dst_phase + self.dst_offset,
+            [dst for _, dst, _ in self.x + self.others],
+        )
+        self.halo = worst_phase(*column_starts, self.skew) // copy.width if self.skew else 0
         self.x_tiles = ceil_div(size_of(x), self.shape[0])
-        self.y_tiles = ceil_div(size_of(y) + skewed_rows, self.shape[1])
+        self.y_tiles = ceil_div(size_of(y) + self.halo, self.shape[1])
         fill = size_of(x + y) / (self.x_tiles * self.y_tiles * math.prod(self.shape))
         self.surplus = fill - (tuning.least_aligned_fill if aligned else tuning.least_skewed_fill)
 
@@ -89,6 +93,7 @@ class _Tiling:
         params = encode(
             low - self.src_offset,
             high - self.src_offset,
+            self.skew // width - self.halo,
             *_group(self.x, grid[:x_place], self.x_tiles),
             *_group(self.y, grid[: 1 - x_place], self.y_tiles),
             *nest([(self.x_tiles * self.y_tiles, 0, 0), *grid[2:]]),

@@ -1,0 +1,101 @@
+"""Tensors described in bytes, and the launches that copy one to another."""
+
+import math
+import mmap
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from interop.copying._axes import simplify
+from interop.copying.cuda_plan import Launch, plan
+from interop.copying.cuda_plan.tuning import DEFAULT_TUNING, Tuning
+
+from ..cases import Case
+from .sectors import SECTOR
+from .tracing import MARGIN
+
+_MAP_NORESERVE = 0x4000  # Linux's; the mmap module names it only from Python 3.13
+
+
+@dataclass(frozen=True)
+class Strided:
+    """Byte strides over a buffer of exactly the extent, which starts `phase` into a sector."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+    phase: int = 0
+
+    @classmethod
+    def row_major(cls, shape: tuple[int, ...], itemsize: int, phase: int = 0) -> "Strided":
+        strides = tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return cls(shape, strides, itemsize, phase)
+
+    @classmethod
+    def of(cls, case: Case) -> "Strided":
+        size = case.itemsize
+        tensor = cls(case.shape, tuple(stride * size for stride in case.strides), size)
+        return replace(tensor, phase=(case.offset * size - tensor.first) % SECTOR)
+
+    @property
+    def first(self) -> int:
+        """Where the first element lies in the buffer."""
+        return -sum(min(0, (n - 1) * s) for n, s in zip(self.shape, self.strides, strict=True))
+
+    @property
+    def span(self) -> int:
+        reach = sum((n - 1) * abs(s) for n, s in zip(self.shape, self.strides, strict=True))
+        return reach + self.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+    def reserve(self) -> NDArray[np.uint8]:
+        """A buffer of zeros between margins, which takes memory only where it is touched."""
+        flags = mmap.MAP_PRIVATE | _MAP_NORESERVE
+        pages = mmap.mmap(-1, self.span + 2 * MARGIN + SECTOR, flags=flags)
+        return np.frombuffer(pages, np.uint8, self.span, MARGIN + self.phase)
+
+    def over(self, buffer: NDArray[np.uint8]) -> NDArray[Any]:
+        """The tensor without its unit axes, which keeps it within NumPy's rank limit."""
+        axes = [(n, s) for n, s in zip(self.shape, self.strides, strict=True) if n > 1]
+        shape, strides = zip(*axes or [(1, 0)], strict=True)
+        return np.ndarray(shape, f"V{self.itemsize}", buffer, self.first, strides)
+
+
+@dataclass(frozen=True)
+class Copy:
+    dst: Strided
+    src: Strided
+    tuning: Tuning = DEFAULT_TUNING
+
+    @classmethod
+    def compacting(cls, case: Case) -> "Copy":
+        return cls(Strided.row_major(case.shape, case.itemsize), Strided.of(case))
+
+    @classmethod
+    def filling(cls, case: Case) -> "Copy":
+        """The other way: the case is the destination of a row-major source."""
+        return cls(Strided.of(case), Strided.row_major(case.shape, case.itemsize))
+
+    def launches(self) -> list[Launch]:
+        """The plan, with offsets that count from the starts of the two buffers."""
+        dst, src = self.dst, self.src
+        run, axes, dst_start, src_start = simplify(
+            dst.shape, dst.strides, src.strides, dst.itemsize
+        )
+        dst_start, src_start = dst_start + dst.first, src_start + src.first
+        phases = (dst.phase + dst_start) % SECTOR, (src.phase + src_start) % SECTOR
+        return [
+            Launch(variant, blocks, dst_start + dst_offset, src_start + src_offset, params)
+            for variant, blocks, dst_offset, src_offset, params in plan(
+                run, axes, *phases, self.tuning
+            )
+        ]
+
+
+def addresses(buffer: NDArray[np.uint8]) -> range:
+    return range(buffer.ctypes.data, buffer.ctypes.data + buffer.nbytes)
