@@ -34,7 +34,9 @@ class DivergentBarrierError(RuntimeError):
 
 class HostKernel:
     def __init__(self, options: tuple[str, ...], build: Build, source: str) -> None:
-        text = f'#include "cuda_shim.h"\n{source}\n{(_HERE / "entry.cpp").read_text()}'
+        # Without the namespace, all loaded variants would share one array as their shared memory.
+        entry = (_HERE / "entry.cpp").read_text()
+        text = f'#include "cuda_shim.h"\nnamespace {{\n{source}\n}}\n{entry}'
         kernel = _compiled(text, "-c", *build.compile_flags, *options)
         runtime = [
             str(_compiled((_HERE / name).read_text(), "-c", "-O2")) for name in build.runtime

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "cuda_shim.h"
@@ -64,7 +65,7 @@ struct Users {
 
 std::unordered_map<const void*, Place> places;
 std::vector<Users> users(__stop_shared_memory - __start_shared_memory);
-std::vector<u64> block_sectors[2];
+std::vector<u64> block_sectors[2], last_block_sectors[2];
 
 bool is_near(u64 address, Range range) { return address + MARGIN >= range.low && address < range.high + MARGIN; }
 
@@ -141,8 +142,13 @@ void on_block_end() {
   for (Space space : {LOAD, STORE}) {
     make_distinct(block_sectors[space]);
     (space == LOAD ? trace.sectors_loaded : trace.sectors_stored) += block_sectors[space].size();
-    block_sectors[space].clear();
+    last_block_sectors[space] = std::exchange(block_sectors[space], {});
   }
+}
+
+extern "C" u64 get_last_block_sectors(Space space, const u64** sectors) {
+  *sectors = last_block_sectors[space].data();
+  return last_block_sectors[space].size();
 }
 
 #define HOOKS(suffix, size, ...)                                           \

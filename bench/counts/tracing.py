@@ -44,3 +44,11 @@ def trace(
     pointers = dst.start + launch.dst_offset, src.start + launch.src_offset
     kernel.run(blocks, [*(struct.pack("P", pointer) for pointer in pointers), launch.params])
     return Trace(*words[4:])
+
+
+def last_sectors(launch: Launch, *, stored: bool) -> list[int]:
+    """The sectors that the last traced block of this launch loaded or stored: addresses over 32."""
+    library = host_kernel(launch.variant.options, TRACED, None).library
+    sectors = ctypes.POINTER(ctypes.c_uint64)()
+    count = library.get_last_block_sectors(stored, ctypes.byref(sectors))
+    return list(sectors[:count])

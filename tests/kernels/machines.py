@@ -44,6 +44,7 @@ class Buffer:
 
 class Emulator:
     build = PLAIN
+    buffer = Buffer
 
     def __init__(self, source=None):
         self.source = source
@@ -53,7 +54,7 @@ class Emulator:
         spare = np.empty(whole.size + 32, np.uint8)
         memory = spare[-spare.ctypes.data % 32 :][: whole.size]
         memory[:] = whole
-        return Buffer(memory, memory.ctypes.data, phase, data.size)
+        return self.buffer(memory, memory.ctypes.data, phase, data.size)
 
     def run(self, options, blocks, arguments):
         host_kernel(options, self.build, self.source).run(range(blocks), arguments)
@@ -62,28 +63,28 @@ class Emulator:
 class FencedBuffer(Buffer):
     """AddressSanitizer stops any access to the guards. It can fence only whole 8 bytes in front."""
 
-    def __init__(self, buffer):
-        vars(self).update(vars(buffer))
-        self._fence("__asan_poison_memory_region")
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._mark_guards("__asan_poison_memory_region")
 
-    def _fence(self, name):
-        function = ctypes.CDLL(None)[name]
-        function.argtypes = ctypes.c_void_p, ctypes.c_size_t
-        function(self.address - self.start, self.start)
-        function(self.address + self.size, GUARD)
+    def __del__(self):
+        self._mark_guards("__asan_unpoison_memory_region")
+
+    def _mark_guards(self, name):
+        mark = ctypes.CDLL(None)[name]
+        mark.argtypes = ctypes.c_void_p, ctypes.c_size_t
+        mark(self.address - self.start, self.start)
+        mark(self.address + self.size, GUARD)
 
     def read(self):
-        self._fence("__asan_unpoison_memory_region")
-        return super().read()
+        return self.memory[self.start : self.start + self.size]
 
 
 class SanitizedEmulator(Emulator):
     """Works only in a process that has AddressSanitizer preloaded."""
 
-    build = Build(("-O1", *SANITIZERS), SANITIZERS)
-
-    def upload(self, data, phase):
-        return FencedBuffer(super().upload(data, phase))
+    build = Build(("-O0", *SANITIZERS), SANITIZERS)
+    buffer = FencedBuffer
 
 
 class DeviceBuffer(Buffer):

@@ -1,0 +1,38 @@
+"""No access out of bounds or misaligned, no race and no undefined behaviour."""
+
+import pytest
+
+from .checks import check_batch, check_copies, check_packing
+from .copies import assorted_copies, benchmark_copies
+from .sanitized import run_sanitized
+from .traced import trace_copy
+from .variants import STRIDED, variants_of
+
+
+def assert_clean(process):
+    assert process.returncode == 0, process.stderr.decode()
+
+
+def test_copies_under_sanitizers():
+    copies = assorted_copies(10, 1200) + benchmark_copies(10, 600_000)
+    assert variants_of(copies) == set(STRIDED)
+    assert_clean(run_sanitized(check_copies, copies))
+
+
+def test_a_batch_under_sanitizers():
+    small = benchmark_copies(11, 2000)
+    assert_clean(run_sanitized(check_batch, small))
+
+
+@pytest.mark.parametrize("bits", [2, 4, 6])
+def test_packing_under_sanitizers(bits):
+    assert_clean(run_sanitized(check_packing, bits))
+
+
+def test_copies_under_the_tracer():
+    copies = assorted_copies(12, 600)
+    assert variants_of(copies) == set(STRIDED)
+    for copy in copies:
+        traced = trace_copy(copy)
+        assert traced.faults == 0, (traced, copy)
+        assert traced.bytes_stored >= copy.dst.nbytes, copy

@@ -1,0 +1,53 @@
+"""What the planner promises beside right values."""
+
+import random
+
+import numpy as np
+import pytest
+
+from interop.bench.cases import CLASSES, draw
+from interop.bench.counts import Copy, Strided
+from interop.copying.cuda_plan.encoding import divisor
+from tests import emulator
+
+from .copies import benchmark_copies
+from .variants import PACKED, STRIDED, variants_of
+
+
+def test_division_is_exact_below_2_to_the_31():
+    rng = random.Random(0)
+    values = [*range(1, 600), *(rng.randrange(1, 2 ** rng.randint(10, 31)) for _ in range(3000))]
+    for value in [*values, 2**30, 2**30 + 1, 2**31 - 1]:
+        _, magic, shift = np.array(divisor(value), np.int32).view(np.uint32).tolist()
+        last_multiple = (2**31 - 1) // value * value
+        for dividend in (0, value - 1, value, last_multiple - 1, last_multiple, 2**31 - 1):
+            assert dividend * magic >> shift == dividend // value
+
+
+def test_a_thousand_shapes_of_a_class_take_few_variants():
+    rng, cases = random.Random(0), {kind: [] for kind in CLASSES}
+    for seed in range(250):
+        for case in draw(seed, int(2 ** rng.uniform(8, 30))):
+            cases[case.kind].append(case)
+    for kind, drawn in cases.items():
+        assert len(drawn) >= 1000
+        variants = variants_of(map(Copy.compacting, rng.sample(drawn, 1000)))
+        assert len(variants) <= 12, (kind, sorted(map(str, variants)))
+
+
+def test_small_tensors_share_one_variant():
+    assert len(variants_of(benchmark_copies(0, 16 << 10))) == 1
+
+
+def test_a_copy_within_2_gib_takes_one_launch():
+    assert {len(copy.launches()) for copy in benchmark_copies(0, 200 << 20)} == {1}
+
+
+def test_a_long_run_takes_few_launches():
+    run = Strided((), (), 60 << 30, phase=1)
+    assert len(Copy(run, run).launches()) == 32
+
+
+@pytest.mark.parametrize("variant", STRIDED + PACKED, ids=str)
+def test_arguments_fit_every_architecture(variant):
+    assert sum(emulator.argument_sizes(variant.options)) <= 4096
