@@ -11,3 +11,14 @@ BIN := .venv/bin
 # A stale extension shadows its edited source, so everything below builds first.
 build: .venv/installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
+
+lint: build
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest --numprocesses auto
+
+demo: build
+	$(BIN)/python examples/demo.py

@@ -1,1 +1,54 @@
-"""Hand any tensor to any framework."""
+"""Hand any tensor to any framework: shared where that is safe, otherwise through one fast copy."""
+
+import copyreg
+
+from interop import exports, pickling
+from interop._calls import compact, copy_into, explain, to, view
+from interop._convert import register
+from interop._view import View
+from interop.allocation import empty
+from interop.devices.holds import release_memory
+from interop.errors import (
+    ArgumentError,
+    CopyRequiredError,
+    InteropError,
+    InvalidTensorError,
+    UnsupportedError,
+)
+from interop.frameworks.record import Framework, Needs
+from interop.layout import Layout
+from interop.plan import Plan
+
+__all__ = [
+    "ArgumentError",
+    "CopyRequiredError",
+    "Framework",
+    "InteropError",
+    "InvalidTensorError",
+    "Layout",
+    "Needs",
+    "Plan",
+    "UnsupportedError",
+    "View",
+    "compact",
+    "copy_into",
+    "empty",
+    "explain",
+    "register",
+    "release_memory",
+    "show_config",
+    "to",
+    "view",
+]
+
+# A View needs the layers above it only to copy and to pickle.
+exports.convert = to
+copyreg.pickle(View, pickling.reduce_view)
+
+
+def show_config() -> None:
+    """Print the frameworks, devices, compiler, threads and vector level that interop finds."""
+    from interop.config import configuration  # slow to load
+
+    for name, value in configuration().items():
+        print(f"{name:<12} {value}")

@@ -62,7 +62,6 @@ def merge_axes(copy: cython.pointer[Copy]) -> cython.void:
 
 @cython.cfunc
 def axes_of(copy: cython.pointer[Copy]) -> tuple:
-    index: cython.int
     return tuple(
         [
             (copy.axes[index].size, copy.axes[index].dst, copy.axes[index].src)
@@ -71,17 +70,29 @@ def axes_of(copy: cython.pointer[Copy]) -> tuple:
     )
 
 
+@cython.cfunc
+def read_copy(copy: cython.pointer[Copy], job: object) -> cython.int:
+    """Fill `copy` from a `StridedCopy`, whose axes may be in any form."""
+    dst: cython.size_t
+    src: cython.size_t
+    dst, src, run, axes = job
+    start_copy(copy, cython.cast(cython.p_char, dst), cython.cast(cython.p_char, src), run)
+    for size, dst_stride, src_stride in axes:
+        if copy.rank == MAX_AXES:
+            raise ValueError(f"a copy has at most {MAX_AXES} axes")
+        add_axis(copy, size, dst_stride, src_stride)
+    merge_axes(copy)
+    return 0
+
+
 def simplify(shape, dst_strides, src_strides, itemsize):
     """Return ``(run, axes, dst_offset, src_offset)`` for a copy that is not empty.
 
     Strides count bytes. Each axis is ``(size, dst_stride, src_stride)``, fastest first.
     """
-    if len(shape) > MAX_AXES:
-        raise ValueError(f"a copy has at most {MAX_AXES} axes")
     copy = cython.declare(Copy)
-    origin: cython.p_char = cython.cast(cython.p_char, cython.cast(cython.size_t, 1) << 62)
-    start_copy(cython.address(copy), origin, origin, itemsize)
-    for size, dst, src in zip(shape, dst_strides, src_strides, strict=True):
-        add_axis(cython.address(copy), size, dst, src)
-    merge_axes(cython.address(copy))
-    return copy.run, axes_of(cython.address(copy)), copy.dst - origin, copy.src - origin
+    origin: cython.size_t = 2**62  # any address from which offsets cannot wrap
+    axes = zip(shape, dst_strides, src_strides, strict=True)
+    read_copy(cython.address(copy), (origin, origin, itemsize, axes))
+    start: cython.p_char = cython.cast(cython.p_char, origin)
+    return copy.run, axes_of(cython.address(copy)), copy.dst - start, copy.src - start

@@ -1,0 +1,3 @@
+from interop.frameworks.record import Framework
+
+def register(framework: Framework) -> None: ...

@@ -1,0 +1,154 @@
+"""Compiled. The CUDA executor: looks up a copy's launches and issues them, alone or in batches."""
+
+import functools
+
+import cython
+from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
+from cython.cimports.interop.copying._axes import MAX_AXES, Axis, Copy, read_copy
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t, uintptr_t
+from cython.cimports.libc.string import memcpy
+
+from interop.devices import cuda, holds, memory
+
+# One row of a batch's table, as kernels/strided_copy.cu reads it.
+Row = cython.struct(dst=uint64_t, src=uint64_t, first_block=uint32_t, params_offset=uint32_t)
+MOST_BLOCKS = cython.declare(int64_t, 2**31 - 1)
+
+
+@functools.cache
+def planner():
+    from interop.copying import cuda_plan  # only CUDA users pay for loading it
+
+    return cuda_plan
+
+
+@functools.lru_cache(maxsize=4096)
+def planned(key: bytes):
+    dst_phase, src_phase, run, *flat = memoryview(key).cast("q")
+    axes = tuple(zip(flat[::3], flat[1::3], flat[2::3], strict=True))
+    return prepared(planner().plan(run, axes, dst_phase, src_phase))
+
+
+@cython.cfunc
+def prepared(launches: object) -> list:
+    return [(each.variant.options, *each[1:]) for each in launches]
+
+
+@cython.cfunc
+def launch(
+    options: tuple, blocks: object, arguments: cython.pointer[cython.p_void], stream: object
+) -> cython.int:
+    cuda.runtime().launch(
+        stream.device,
+        options,
+        blocks,
+        planner().THREADS,
+        cython.cast(uintptr_t, arguments),
+        stream.reachable_handle,
+    )
+    return 0
+
+
+@cython.cfunc
+def launch_one(
+    options: tuple, blocks: object, dst: uint64_t, src: uint64_t, params: bytes, stream: object
+) -> cython.int:
+    arguments = cython.declare(cython.p_void[3])
+    arguments[0], arguments[1] = cython.address(dst), cython.address(src)
+    arguments[2] = cython.cast(cython.p_char, params)
+    return launch(options, blocks, arguments, stream)
+
+
+@cython.cfunc
+def issue(
+    launches: list, dst: uint64_t, src: uint64_t, stream: object, batch: dict | None
+) -> cython.int:
+    dst_offset: int64_t
+    src_offset: int64_t
+    for options, blocks, dst_offset, src_offset, params in launches:
+        if batch is None:
+            launch_one(options, blocks, dst + dst_offset, src + src_offset, params, stream)
+        else:
+            job = (blocks, dst + dst_offset, src + src_offset, params)
+            batch.setdefault(options, []).append(job)
+    return 0
+
+
+@cython.cfunc
+def copy_on_gpu(copy: cython.pointer[Copy], stream: object, batch: dict | None) -> cython.int:
+    """Launch a copy, or add its launches to `batch` if that is not None."""
+    dst: uint64_t = cython.cast(uintptr_t, copy.dst)
+    src: uint64_t = cython.cast(uintptr_t, copy.src)
+    fields = cython.declare(Axis[MAX_AXES])  # the count of bytes leaves room for one more
+    fields[0] = Axis(dst % 32, src % 32, copy.run)
+    memcpy(fields + 1, copy.axes, copy.rank * cython.sizeof(Axis))
+    key = PyBytes_FromStringAndSize(
+        cython.cast(cython.p_char, fields), (copy.rank + 1) * cython.sizeof(Axis)
+    )
+    return issue(planned(key), dst, src, stream, batch)
+
+
+def run(job, stream):
+    copy = cython.declare(Copy)
+    read_copy(cython.address(copy), job)
+    copy_on_gpu(cython.address(copy), stream, None)
+
+
+def run_launches(launches, dst, src, stream):
+    issue(prepared(launches), dst, src, stream, None)
+
+
+def run_batch(batch, stream):
+    """One launch for each kernel variant, as long as its jobs fit in one table and one grid."""
+    # A replayed graph would read a table that has long been overwritten.
+    capturing: cython.bint = holds.is_capturing(stream)
+    jobs: list
+    for options, jobs in batch.items():
+        while jobs:
+            if capturing or len(jobs) == 1:
+                blocks, dst, src, params = jobs.pop()
+                launch_one(options, blocks, dst, src, params, stream)
+            else:
+                del jobs[: launch_table(options, jobs, stream)]
+
+
+@cython.cfunc
+def launch_table(options: tuple, jobs: list, stream: object) -> cython.int:
+    """Launch as many of the jobs as fit, and return how many that was."""
+    room: int64_t = memory.STAGING_BYTES - 16
+    offsets: dict = {}  # of each distinct block of parameters, from the first
+    count: uint32_t = 0
+    blocks: int64_t = 0
+    params_bytes: int64_t = 0
+    params: bytes
+    size: int64_t
+    for size, _, _, params in jobs:
+        needed: int64_t = (count + 1) * cython.sizeof(Row) + params_bytes + len(params)
+        if needed > room or blocks + size > MOST_BLOCKS:
+            break
+        if offsets.setdefault(params, params_bytes) == params_bytes:
+            params_bytes += (len(params) + 15) & -16
+        count += 1
+        blocks += size
+
+    rows_bytes: int64_t = (count * cython.sizeof(Row) + 15) & -16
+    nbytes: int64_t = rows_bytes + params_bytes
+    table: uint64_t
+    table, _owner = memory.allocate(nbytes, stream)
+    with memory.staging(nbytes) as staged, cuda.on_device(stream.device) as runtime:
+        start: cython.p_char = cython.cast(cython.p_char, cython.cast(uintptr_t, staged.address))
+        rows: cython.pointer[Row] = cython.cast(cython.pointer[Row], start)
+        first_block: int64_t = 0
+        for size, dst, src, params in jobs[:count]:
+            rows[0] = Row(dst, src, first_block, rows_bytes + offsets[params])
+            rows += 1
+            first_block += size
+        offset: int64_t
+        for params, offset in offsets.items():
+            memcpy(start + rows_bytes + offset, cython.cast(cython.p_char, params), len(params))
+        runtime.memcpy(table, staged.address, nbytes, stream.reachable_handle)
+        staged.event = runtime.record(stream.reachable_handle)
+    arguments = cython.declare(cython.p_void[2])
+    arguments[0], arguments[1] = cython.address(table), cython.address(count)
+    launch((*options, "-DBATCH"), blocks, arguments, stream)
+    return count

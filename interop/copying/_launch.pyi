@@ -1,0 +1,11 @@
+from collections.abc import Iterable
+
+from interop.copying.cuda_plan import Launch
+from interop.copying.strided import StridedCopy
+from interop.stream import Stream
+
+def run(job: StridedCopy, stream: Stream) -> None: ...
+def run_launches(launches: Iterable[Launch], dst: int, src: int, stream: Stream) -> None: ...
+def run_batch(
+    batch: dict[tuple[str, ...], list[tuple[int, int, int, bytes]]], stream: Stream
+) -> None: ...

@@ -1,0 +1,83 @@
+# What the host planner tells the host kernels, and the primitives that they are built from.
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from interop.copying._axes cimport MAX_AXES, Axis
+
+cdef extern from "vector.h" nogil:
+    ctypedef struct Vector:
+        pass
+    Vector vector_load(const char*)
+    void vector_store(char*, Vector)
+    void vector_stream(char*, Vector)
+    void finish_streaming()
+    Vector vector_or(Vector, Vector)
+    Vector zip_low(Vector, Vector, int width)
+    Vector zip_high(Vector, Vector, int width)
+    const char* picking_level()
+    Vector pick_bytes(Vector, Vector picks)
+    void prefetch(const char*)
+    int64_t fetch_add(int64_t*, int64_t)
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+# A kernel with an argument of one of these types is compiled for each width.
+ctypedef fused Word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+ctypedef fused Unit:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    Vector
+
+cdef enum:
+    MAX_GROUP = 12  # axes in a group
+    MAX_SIDE = 2048  # indices along a side of a tile that has offset tables
+    TILE_BYTES = 65536
+    BUFFER_BYTES = 2 * TILE_BYTES + 64 * MAX_SIDE
+    MAX_LOOPS = MAX_AXES + 2
+    MAX_PERIOD = 32  # vectors before a pattern repeats
+    PERIOD_BYTES = 16 * MAX_PERIOD
+    MAX_WINDOWS = 4  # loads for one vector of a pattern
+
+cdef enum Kernel:
+    BYTES  # y is a long run, cut up for the threads
+    LINES  # y is one axis, copied run by run
+    FILL  # y is one broadcast axis
+    PICK  # y is one axis, and each vector of it is picked out of a few loads
+    GATHER  # y is several short axes
+    TRANSPOSE  # x is contiguous in the source, y in the destination
+
+cdef struct Group:  # axes that count as one, fastest first
+    int rank
+    int64_t size
+    int64_t tile
+    Axis axes[MAX_GROUP]
+
+cdef struct Pattern:  # how PICK builds `vectors` vectors from `steps` steps along y
+    int64_t steps
+    int vectors
+    int windows
+    int64_t starts[MAX_PERIOD][MAX_WINDOWS]
+    char picks[MAX_PERIOD][MAX_WINDOWS][16]
+
+cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
+    char* dst
+    char* src
+    char* src_end
+    int64_t run
+    int kernel
+    bint streaming  # whether the result is too large to be worth caching
+    Group x
+    Group y
+    int64_t tiles
+    int rank
+    int x_loop  # which of `loops` counts the tiles along x; loop 0 counts those along y
+    Axis loops[MAX_LOOPS]
+    Pattern pattern

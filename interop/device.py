@@ -1,0 +1,71 @@
+"""Where a tensor's memory is."""
+
+import functools
+import re
+from typing import Any, NamedTuple
+
+from interop.errors import ArgumentError, InvalidTensorError, UnsupportedError
+
+# DLPack's device types.
+CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13
+_NAMES = {CPU: "cpu", CUDA: "cuda", PINNED: "cuda_host", MANAGED: "cuda_managed"}
+
+CURRENT = -1  # the id in a bare "cuda"
+
+
+class Device(NamedTuple):
+    """A DLPack device. ``str()`` gives "cpu", "cuda:0", "cuda_host" or "cuda_managed:0"."""
+
+    type: int
+    id: int = 0
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.type in (CUDA, MANAGED)
+
+    def __str__(self) -> str:
+        return f"{_NAMES[self.type]}:{self.id}" if self.is_gpu else _NAMES[self.type]
+
+    def __repr__(self) -> str:
+        return f"Device({str(self)!r})"
+
+
+HOST = Device(CPU)
+
+
+@functools.lru_cache(maxsize=256)
+def from_dlpack(device_type: int, device_id: int) -> Device:
+    if device_type not in _NAMES:
+        raise UnsupportedError(
+            f"the tensor is on DLPack device type {device_type}, and interop handles CPU and CUDA "
+            "memory only; move it to the CPU with its own framework first"
+        )
+    if device_type in (CPU, PINNED):
+        return Device(int(device_type))  # some producers number their host devices
+    if device_id < 0:
+        raise InvalidTensorError(
+            f"the tensor is on CUDA device {device_id}; its producer must give an id of 0 or more"
+        )
+    return Device(int(device_type), device_id)
+
+
+_SPELLING = re.compile(r"\W*(?:.*device:|Place\()?(cpu|cuda|gpu)(?::(\d+))?\)?", re.IGNORECASE)
+
+
+def as_device(device: Any) -> Device:
+    """Read "cpu", "cuda", "cuda:1", or a framework's device object."""
+    if isinstance(device, Device):
+        return Device(CUDA, device.id) if device.is_gpu else HOST
+    if hasattr(device, "local_hardware_id"):  # JAX prints ids that count across processes
+        name = f"{device.platform}:{device.local_hardware_id}"
+    elif hasattr(device, "pci_bus_id") and hasattr(device, "id"):  # CuPy
+        name = f"cuda:{device.id}"
+    else:
+        name = device.to_string() if hasattr(device, "to_string") else str(device)
+    match = _SPELLING.fullmatch(name)
+    if match is None:
+        raise ArgumentError(
+            f"device={device!r} is neither the CPU nor a CUDA device; use 'cpu', 'cuda', 'cuda:1' "
+            "or a framework's device object"
+        )
+    return HOST if match[1].lower() == "cpu" else Device(CUDA, int(match[2] or CURRENT))

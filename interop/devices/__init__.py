@@ -1,0 +1,1 @@
+"""Memory, streams and events. The only code that calls CuPy's runtime."""

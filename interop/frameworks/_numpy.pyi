@@ -1,0 +1,9 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from interop._view import View
+from interop.protocols import WorkStream
+
+def read(x: NDArray[Any], work_stream: WorkStream) -> View: ...
+def wrap(view: View) -> NDArray[Any]: ...

@@ -1,0 +1,197 @@
+"""Reads tensors that belong to no framework we know, by whichever protocol they speak."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from interop import _dlpack, dtypes
+from interop import device as devices
+from interop._view import View, from_pointer
+from interop.devices import cuda
+from interop.errors import InteropError, InvalidTensorError, UnsupportedError
+from interop.layout import Layout
+from interop.stream import LEGACY, PER_THREAD, Stream, read_stream, stream_on
+
+# Gives the stream on which the caller will use a tensor of that GPU.
+WorkStream = Callable[[int], Stream]
+
+_MAX_VERSION = (1, 3)
+_ATTRIBUTES = ("__dlpack__", "__cuda_array_interface__", "__array_interface__")
+
+
+def is_tensor_type(kind: type) -> bool:
+    return any(hasattr(kind, name) for name in _ATTRIBUTES) or _dlpack.has_table(kind)
+
+
+def is_tensor_instance(x: object) -> bool:
+    own = getattr(x, "__dict__", ())
+    return any(name in own for name in _ATTRIBUTES)
+
+
+def is_tensor(x: object) -> bool:
+    if is_tensor_type(type(x)) or _dlpack.is_capsule(x):
+        return True
+    if isinstance(x, type):
+        return False
+    return is_tensor_instance(x) or _as_buffer(x) is not None
+
+
+def read_any(x: Any, work_stream: WorkStream) -> View:
+    """A view by the best protocol that `x` offers."""
+    if _dlpack.is_capsule(x):
+        return _ready_on(_dlpack.read_capsule(x), work_stream)
+    if hasattr(x, "__dlpack__") and not isinstance(x, type):
+        return read_dlpack(x, work_stream)
+    # Second, because a table skips the checks that a library makes in __dlpack__.
+    if _dlpack.has_table(type(x)):
+        view, handle = _dlpack.read_table(x)
+        if view.device.is_gpu:
+            view._ready = view._home = stream_on(view.device.id, handle)
+        return view
+    if (interface := getattr(x, "__cuda_array_interface__", None)) is not None:
+        return _read_cuda_interface(x, interface, work_stream)
+    if (interface := getattr(x, "__array_interface__", None)) is not None:
+        return _read_interface(x, interface, devices.HOST)
+    if (buffer := _as_buffer(x)) is not None:
+        return _read_buffer(buffer)
+    raise UnsupportedError(
+        f"an object of type {type(x).__name__} is not a tensor; pass a framework's tensor, a "
+        "DLPack capsule, or something with __dlpack__, an array interface or a buffer"
+    )
+
+
+def read_dlpack(x: Any, work_stream: WorkStream) -> View:
+    try:
+        kind, index = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (devices.CPU, 0)
+        device = devices.from_dlpack(kind, index or 0)
+        if not device.is_gpu:
+            return _ready_on(_dlpack.read_capsule(_export(x)), work_stream)
+        stream = work_stream(device.id)
+        # Not every producer takes the per-thread stream, which follows the default one anyway.
+        handle = LEGACY if stream.handle == PER_THREAD else stream.handle
+        with cuda.on_device(device.id) if cuda.available() else contextlib.nullcontext():
+            return _ready_on(_dlpack.read_capsule(_export(x, stream=handle)), work_stream)
+    except InteropError:
+        raise
+    except BufferError as error:
+        raise UnsupportedError(
+            f"the {type(x).__name__} refused to export itself ({error}); make it a plain dense "
+            "tensor on one device with its own library first"
+        ) from error
+
+
+def _export(x: Any, **options: Any) -> object:
+    try:
+        return x.__dlpack__(max_version=_MAX_VERSION, **options)
+    except TypeError:  # how a producer from before DLPack 1.0 answers
+        return x.__dlpack__(**options)
+
+
+def _ready_on(view: View, work_stream: WorkStream) -> View:
+    """Note that a capsule's data is ready on the work stream. Its producer's stays unknown."""
+    if view.device.type == devices.MANAGED and view.nbytes and cuda.available():
+        located = cuda.runtime().locate(view.ptr)  # the capsule may say 0 for every GPU
+        view = view._on(located) if located.type == devices.MANAGED else view
+    if view.device.is_gpu:
+        view._ready = work_stream(view.device.id)
+    return view
+
+
+def _as_buffer(x: Any) -> memoryview | None:
+    try:
+        return memoryview(x)
+    except TypeError:
+        return None
+
+
+def _read_buffer(buffer: memoryview) -> View:
+    try:
+        array = np.asarray(buffer)
+    except (BufferError, NotImplementedError, ValueError) as error:
+        raise UnsupportedError(
+            f"a buffer of format {buffer.format!r} is not a tensor of numbers ({error}); cast it "
+            "with memoryview(x).cast('B')"
+        ) from error
+    return _read_interface(array, array.__array_interface__, devices.HOST)
+
+
+def _read_cuda_interface(x: object, interface: Any, work_stream: WorkStream) -> View:
+    view = _read_interface(x, interface, devices.Device(devices.CUDA))
+    if cuda.available():  # the interface names no device, so only the driver knows
+        runtime = cuda.runtime()
+        current = devices.Device(devices.CUDA, runtime.current_device())
+        view = view._on(runtime.locate(view.ptr) if view.nbytes else current)
+    if not view.device.is_gpu:
+        return view
+    handle = interface.get("stream")
+    if handle is None:
+        view._ready = work_stream(view.device.id)
+    elif type(handle) is int and 0 < handle < 1 << 63:
+        view._ready = view._home = stream_on(view.device.id, read_stream(handle)[0], keeper=x)
+    else:
+        raise _broken(x, f"its stream is {handle!r}, not None or a handle above 0")
+    return view
+
+
+def _broken(x: object, fault: object) -> InvalidTensorError:
+    return InvalidTensorError(
+        f"the array interface of the {type(x).__name__} is broken: {fault}; report this to its "
+        "producer"
+    )
+
+
+def _read_interface(x: object, interface: Any, device: devices.Device) -> View:
+    if not isinstance(interface, Mapping):
+        raise _broken(x, "it is not a dictionary")
+    if interface.get("mask") is not None:
+        raise UnsupportedError(
+            f"the {type(x).__name__} has a mask, which no tensor keeps; fill the masked values in"
+        )
+    try:
+        shape, typestr = interface["shape"], interface["typestr"]
+        if not isinstance(typestr, str):
+            raise TypeError(f"typestr is {typestr!r}")
+        dtype = np.dtype(typestr)
+        pointer, readonly, extent = _locate_data(x, interface, device)
+        view = from_pointer(
+            pointer,
+            shape,
+            interface.get("strides"),
+            dtypes.from_numpy(dtype),
+            device,
+            (x, interface, extent),  # Pillow's pixels live in the dictionary
+            readonly=readonly,
+            in_bytes=True,
+            swapped=not dtype.isnative,
+        )
+    except KeyError as error:
+        raise _broken(x, f"it lacks {error}") from error
+    except InteropError:
+        raise
+    except (BufferError, OverflowError, SyntaxError, TypeError, ValueError) as error:
+        raise _broken(x, error) from error
+    if view.nbytes and not pointer:
+        raise _broken(x, "it has elements but a null pointer")
+    if view.nbytes and extent is not None:
+        strides = interface.get("strides") or [step * dtype.itemsize for step in view.strides]
+        low, high = Layout(shape, strides).bounds or (0, 0)
+        start = pointer - extent.ctypes.data
+        if start + low < 0 or start + high + dtype.itemsize > extent.nbytes:
+            raise _broken(x, f"its layout reaches outside its {extent.nbytes} bytes of data")
+    return view
+
+
+def _locate_data(
+    x: Any, interface: Mapping[str, Any], device: devices.Device
+) -> tuple[int, bool, np.ndarray[Any, Any] | None]:
+    """The first element's address, whether it is read-only, and the buffer it is in, if any."""
+    data: Any = interface["data"] if device.is_gpu else interface.get("data")
+    if device.is_gpu or isinstance(data, tuple):
+        pointer, readonly = data
+        if not isinstance(pointer, int | np.integer):
+            raise TypeError(f"its pointer is {pointer!r}")
+        return int(pointer), bool(readonly), None
+    extent = np.frombuffer(x if data is None else data, np.uint8)
+    return extent.ctypes.data + interface.get("offset", 0), not extent.flags.writeable, extent

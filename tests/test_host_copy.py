@@ -1,0 +1,129 @@
+"""The host executor, bit for bit against NumPy."""
+
+import ctypes
+import mmap
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import interop
+from interop.bench.cases import draw
+from interop.copying import threads
+from tests.support.layouts import ELEMENTS, GUARD, place, random_copy
+
+
+@pytest.mark.parametrize("itemsize", ELEMENTS)
+@pytest.mark.parametrize(("most", "rounds"), [(300, 600), (30_000, 600), (1_500_000, 40)])
+def test_random_layouts_into_poisoned_outputs(itemsize, most, rounds):
+    rng = np.random.default_rng([itemsize, most])
+    for _ in range(rounds):
+        source, src_of, output, dst_of = random_copy(rng, itemsize, most)
+        expected = output.copy()
+        dst_of(expected)[...] = src_of(source)
+        interop.copy_into(dst_of(output), src_of(source))
+        src, dst = src_of(source), dst_of(output)
+        assert np.array_equal(output, expected), (src.shape, src.strides, dst.strides)
+
+
+@pytest.mark.parametrize("nbytes", [3_000, 70_000, 2_500_000])
+def test_every_benchmark_class(nbytes):
+    rng = np.random.default_rng(nbytes)
+    for case in draw(11, nbytes):
+        source = case.over(rng.integers(0, 256, case.storage_size * case.itemsize, np.uint8))
+        assert interop.compact(source).tobytes() == source.tobytes(), case
+
+
+def test_results_too_large_to_cache():
+    rng = np.random.default_rng(0)
+    for case in draw(5, 20 << 20)[::3]:
+        source = case.over(np.frombuffer(rng.bytes(case.storage_size * case.itemsize), np.uint8))
+        strides = np.empty(case.shape, np.uint8).strides
+        output, dst_of = place(rng, case.shape, strides, case.dtype, GUARD)
+        expected = output.copy()
+        dst_of(expected)[...] = source
+        interop.copy_into(dst_of(output), source)
+        assert np.array_equal(output, expected), case
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+def test_never_reads_outside_the_extent(at_end):
+    """The source touches a page that faults when read."""
+    pages = mmap.mmap(-1, 258 * mmap.PAGESIZE)
+    whole = np.frombuffer(pages, np.uint8)
+    inside = whole[mmap.PAGESIZE : -mmap.PAGESIZE]
+    inside[:] = np.random.default_rng(1).integers(0, 256, inside.size)
+    for fence in (whole, whole[-mmap.PAGESIZE :]):
+        address = ctypes.c_void_p(fence.ctypes.data)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    for case in (case for seed in range(5) for case in draw(seed, 20_000)):
+        layout = interop.Layout(case.shape, case.strides)
+        start, stop = layout.byte_range(case.dtype)
+        offset = inside.size - stop if at_end else -start
+        strides = [stride * case.itemsize for stride in case.strides]
+        source = np.ndarray(case.shape, case.dtype, inside, offset, strides)
+        assert interop.compact(source).tobytes() == source.tobytes(), case
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 stops at rank 32")
+def test_rank_64():
+    source = np.arange(2**16, dtype=np.uint16).reshape((2, 1, 1, 1) * 16).T
+    assert interop.compact(source).tobytes() == source.tobytes()
+
+
+def test_past_two_to_the_31_elements():
+    row = np.random.default_rng(2).integers(0, 256, 2**16 + 1, np.uint8)
+    result = interop.compact(np.broadcast_to(row[::-1], (2**15 + 3, row.size)))
+    assert result.size > 2**31
+    for index in (0, 2**15 - 1, 2**15, -1):
+        assert np.array_equal(result[index], row[::-1])
+    assert np.array_equal(interop.compact(result.T[-40:, ::-1])[-1], np.full(len(result), row[0]))
+
+
+def test_threads_survive_fork():
+    script = """
+import os, numpy as np, interop
+x = np.arange(1 << 22, dtype=np.float32).reshape(2048, 2048).T
+interop.compact(x)
+if (child := os.fork()) == 0:
+    os._exit(0 if np.array_equal(interop.compact(x), x) else 1)
+raise SystemExit(os.waitpid(child, 0)[1])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+@pytest.mark.parametrize(
+    ("setting", "prelude"),
+    [("1", ""), ("8", "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])")],
+)
+def test_one_thread_when_the_setting_or_the_affinity_says_so(setting, prelude):
+    script = f"""
+import os, threading, numpy as np, interop
+{prelude}
+interop.compact(np.zeros((2048, 2048), np.float32).T)
+assert threading.active_count() == 1
+"""
+    environment = {**os.environ, "INTEROP_NUM_THREADS": setting}
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment)
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2.5),
+        ("0::/", {"cpu.max": "max 100000"}, float("inf")),
+        (
+            "3:memory:/x\n2:cpu,cpuacct:/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "50000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            0.5,
+        ),
+    ],
+)
+def test_cpu_quota(tmp_path, groups, files, cores):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert threads.cpu_quota(tmp_path) == cores
