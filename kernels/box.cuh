@@ -23,7 +23,7 @@ struct Runs {
   int lowest;      // from the box's first element to the first run's lowest byte
   int image;       // where the image starts in shared memory
   int length;      // bytes in a run
-  u32 count;
+  u32 count;       // chunks in all runs
   Divisor chunks;  // the most that one run touches
   Nest<8> starts;
 };
@@ -43,31 +43,49 @@ struct Params {
 
 INLINE Offsets locate_box(const Params& p, u32 block) {
   Offsets origin = {p.stores.lowest, p.loads.lowest};
-#pragma unroll 1
-  for (u32 axis = 0; axis < p.grid_rank; ++axis) {
+#pragma unroll
+  for (u32 axis = 0; axis < MAX_AXES; ++axis) {
+    if (axis == p.grid_rank) break;
     const Cut& cut = p.grid[axis];
     origin.advance(min(cut.boxes.take_digit(block) * cut.extent, cut.last_start), cut.strides);
   }
   return origin;
 }
 
-INLINE void load_runs(char* image, const char* src, int origin, const Params& p) {
-  const Runs& runs = p.loads;
+// Calls `visit(start, at)` for this thread's share of the chunks: each begins `at` bytes into the
+// run at `start`. `phase_at(start)` is that run's phase.
+template <typename Phase, typename Visit>
+INLINE void for_each_chunk(const Runs& runs, Phase phase_at, Visit visit) {
+  constexpr int N = 4;
 #pragma unroll 1
-  for (u32 index = threadIdx.x; index < runs.count * runs.chunks.value; index += THREADS) {
-    u32 run = index;
-    const int chunk = runs.chunks.take_digit(run);
-    const Offsets start = runs.starts.locate(run);
-    const int at = chunk * CHUNK - phase_of(src + origin + start.src);
-    if (at >= runs.length) continue;
+  for (u32 first = threadIdx.x; first < runs.count; first += N * THREADS) {
+    u32 indices[N], chunks[N];
+    Offsets starts[N];
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
+      indices[k] = first + k * THREADS;
+      chunks[k] = runs.chunks.take_digit(indices[k]);
+    }
+    runs.starts.locate(indices, starts);
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
+      const int at = int(chunks[k]) * CHUNK - phase_at(starts[k]);
+      if (first + k * THREADS < runs.count && at < runs.length) visit(starts[k], at);
+    }
+  }
+}
+
+INLINE void load_runs(char* image, const char* src, int origin, const Params& p) {
+  const auto phase_at = [&](Offsets start) { return phase_of(src + origin + start.src); };
+  for_each_chunk(p.loads, phase_at, [&](Offsets start, int at) {
     const int offset = origin + start.src + at;
     Vector* slot = reinterpret_cast<Vector*>(image + (start.dst + at));
     if (p.extent.holds(offset, CHUNK)) {
       stage(slot, src + offset);
     } else {
-      *slot = load_bytewise(src + offset, part_within(at, runs.length));
+      *slot = load_bytewise(src + offset, part_within(at, p.loads.length));
     }
-  }
+  });
 }
 
 template <typename Element, int N>
@@ -76,7 +94,10 @@ INLINE void move(char* to, const char* from, const Offsets* steps) {
 #pragma unroll
   for (int k = 0; k < N; ++k) values[k] = *reinterpret_cast<const Element*>(from + steps[k].src);
 #pragma unroll
-  for (int k = 0; k < N; ++k) *reinterpret_cast<Element*>(to + steps[k].dst) = values[k];
+  for (int k = 0; k < N; ++k) {
+    if (SCATTER) store(to + steps[k].dst, values[k]);
+    else *reinterpret_cast<Element*>(to + steps[k].dst) = values[k];
+  }
 }
 
 // Fully unrolled, each step's offsets are operands in constant memory and cost next to nothing.
@@ -93,29 +114,25 @@ INLINE void take_steps(char* to, const char* from, const Offsets* steps, u32 cou
 }
 
 INLINE void store_runs(char* dst, const char* image, const Runs& runs) {
-#pragma unroll 1
-  for (u32 index = threadIdx.x; index < runs.count * runs.chunks.value; index += THREADS) {
-    u32 run = index;
-    const int chunk = runs.chunks.take_digit(run);
-    const Offsets start = runs.starts.locate(run);
-    const int at = chunk * CHUNK - phase_of(dst + start.dst);
-    if (at >= runs.length) continue;
+  const auto phase_at = [&](Offsets start) { return phase_of(dst + start.dst); };
+  for_each_chunk(runs, phase_at, [&](Offsets start, int at) {
     const Vector value = *reinterpret_cast<const Vector*>(image + (start.src + at));
     store_part(dst + (start.dst + at), value, part_within(at, runs.length));
-  }
+  });
 }
 
 INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
   __shared__ Vector pool[SHARED_BYTES / CHUNK];
   const Offsets origin = locate_box(p, block);
   dst += origin.dst;
-  char* src_image = reinterpret_cast<char*>(pool) + p.loads.image + phase_of(src + origin.src);
-  char* dst_image = reinterpret_cast<char*>(pool) + p.stores.image + phase_of(dst);
+  char* shared = reinterpret_cast<char*>(pool);
+  char* src_image = keep_in_register(shared + p.loads.image + phase_of(src + origin.src));
+  char* dst_image = keep_in_register(shared + p.stores.image + phase_of(dst));
   load_runs(src_image, src, origin.src, p);
 
   const Offsets place = p.places.locate(threadIdx.x);
-  char* to = (SCATTER ? dst : dst_image) + place.dst;
-  const char* from = src_image + (place.src - p.loads.lowest);
+  char* to = SCATTER ? dst + place.dst : keep_in_register(dst_image + place.dst);
+  const char* from = keep_in_register(src_image + (place.src - p.loads.lowest));
   const u32 count = (threadIdx.x < p.threads) * p.common_steps + (threadIdx.x < p.busiest) * p.extra_steps;
   finish_staging();
   if (p.width == 1) take_steps<u8>(to, from, p.steps, count);

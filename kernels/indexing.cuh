@@ -63,10 +63,16 @@ struct Nest {
     for (int k = 0; k < N; ++k) offsets[k].advance(indices[k], slowest);
   }
 
+  // For a single index, reading the axes would cost more than the arithmetic. Unrolled, they are
+  // operands in constant memory.
   INLINE Offsets locate(u32 index) const {
-    u32 indices[1] = {index};
-    Offsets offsets[1];
-    locate(indices, offsets);
-    return offsets[0];
+    Offsets offsets = {0, 0};
+#pragma unroll
+    for (u32 i = 0; i < CAPACITY - 1; ++i) {
+      if (i == inner_rank) break;
+      offsets.advance(inner[i].size.take_digit(index), inner[i].strides);
+    }
+    offsets.advance(index, slowest);
+    return offsets;
   }
 };

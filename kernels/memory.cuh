@@ -28,6 +28,18 @@ INLINE int phase_of(const char* address) {
   return reinterpret_cast<size_t>(address) % ALIGNMENT;
 }
 
+// Returns its argument, which the compiler then keeps in a register instead of deriving the base of
+// shared memory anew for every access.
+INLINE char* keep_in_register(char* shared) {
+#ifdef __CUDA_ARCH__
+  u32 address = __cvta_generic_to_shared(shared);
+  asm("" : "+r"(address));
+  return static_cast<char*>(__cvta_shared_to_generic(address));
+#else
+  return shared;
+#endif
+}
+
 // Starts copying a chunk to shared memory, where it can be read after `finish_staging`.
 INLINE void stage(Vector* shared, const char* chunk) {
 #if __CUDA_ARCH__ >= 800

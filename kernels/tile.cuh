@@ -13,7 +13,9 @@ constexpr int HALO = SKEW / WIDTH;
 constexpr u32 CHUNKS_X = TILE_X / PER_CHUNK;
 constexpr u32 CHUNKS_Y = TILE_Y / PER_CHUNK;
 constexpr u32 TILE_CHUNKS = (HALO + TILE_Y) * CHUNKS_X;
-constexpr int LOADS = (TILE_CHUNKS + THREADS - 1) / THREADS;
+// Windows wait in registers, so a large skewed tile is loaded in rounds.
+constexpr int ROUNDS = SKEW ? (TILE_CHUNKS - 1) / (5 * THREADS) + 1 : 1;
+constexpr int LOADS = (TILE_CHUNKS - 1) / (ROUNDS * THREADS) + 1;
 
 // A strip is the columns that share a bank of shared memory. A warp reads 8 chunks down each of
 // 4 strips, and one chunk of padding after each band of PER_CHUNK rows gives every lane its own bank.
@@ -44,14 +46,14 @@ struct Params {
 
 INLINE u32 slot_of(u32 index) { return index + index / (BAND - 1); }
 
-INLINE void load_rows(Vector* tile, const char* src, int origin, int x0, int y0, const Params& p) {
+INLINE void load_rows(Vector* tile, u32 first, const char* src, int origin, int x0, int y0, const Params& p) {
   u32 ys[LOADS];
   Offsets rows[LOADS];
   bool wanted[LOADS];
   Window windows[LOADS] = {};
 #pragma unroll
   for (int k = 0; k < LOADS; ++k) {
-    const u32 index = threadIdx.x + k * THREADS;
+    const u32 index = first + k * THREADS;
     ys[k] = y0 - HALO + index / CHUNKS_X;
     wanted[k] = ys[k] < u32(p.y.size);
     if (SKEW) wanted[k] &= p.spare_rows * CHUNKS_X <= index && index < TILE_CHUNKS;
@@ -59,7 +61,7 @@ INLINE void load_rows(Vector* tile, const char* src, int origin, int x0, int y0,
   p.y.axes.locate(ys, rows);
 #pragma unroll
   for (int k = 0; k < LOADS; ++k) {
-    const u32 index = threadIdx.x + k * THREADS;
+    const u32 index = first + k * THREADS;
     const int x = x0 + index % CHUNKS_X * PER_CHUNK;
     wanted[k] &= x < p.x.size;
     if (!wanted[k]) continue;
@@ -72,7 +74,7 @@ INLINE void load_rows(Vector* tile, const char* src, int origin, int x0, int y0,
   }
 #pragma unroll
   for (int k = 0; k < LOADS; ++k) {
-    if (SKEW && wanted[k]) tile[slot_of(threadIdx.x + k * THREADS)] = windows[k].extract();
+    if (SKEW && wanted[k]) tile[slot_of(first + k * THREADS)] = windows[k].extract();
   }
 }
 
@@ -104,17 +106,19 @@ INLINE Vector join(const Cell* cells, int column) {
 
 // Reads PER_CHUNK cells downwards from row `y` of the tile, `x` elements in.
 template <typename Cell>
-INLINE void read_down(Cell* cells, const Vector* tile, u32 x, u32 y) {
-  const char* top = reinterpret_cast<const char*>(tile + y * CHUNKS_X + y / PER_CHUNK) + x * WIDTH;
+INLINE void read_down(Cell* cells, Vector* tile, u32 x, u32 y) {
+  char* top = keep_in_register(reinterpret_cast<char*>(tile + y * CHUNKS_X + y / PER_CHUNK) + x * WIDTH);
+  char* padded_top = keep_in_register(top + CHUNK);
+  const u32 in_next_band = ~0u << (PER_CHUNK - y % PER_CHUNK);
 #pragma unroll
   for (u32 i = 0; i < PER_CHUNK; ++i) {
-    const char* padded = y % PER_CHUNK < PER_CHUNK - i ? top : top + CHUNK;
-    cells[i] = *reinterpret_cast<const Cell*>(padded + i * TILE_X * WIDTH);
+    const char* start = in_next_band & 1 << i ? padded_top : top;
+    cells[i] = *reinterpret_cast<const Cell*>(start + i * TILE_X * WIDTH);
   }
 }
 
 // Writes the chunk that starts at row `y` of the tile, skew aside, for each column of one strip.
-INLINE void store_strip(char* dst, const Offsets* columns, const Vector* tile, u32 x, u32 y,
+INLINE void store_strip(char* dst, const Offsets* columns, Vector* tile, u32 x, u32 y,
                         int x_left, int y0, int y_size) {
   if constexpr (SKEW == 0) {
     if (int(x) >= x_left || y0 + int(y) >= y_size) return;
@@ -141,7 +145,10 @@ INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
   __shared__ Vector tile[(HALO + TILE_Y) / PER_CHUNK * BAND];
   const Offsets origin = p.blocks.locate(block);
   const int x0 = p.x.tile_of(block) * TILE_X, y0 = p.y.tile_of(block) * TILE_Y;
-  load_rows(tile, src, origin.src, x0, y0, p);
+#pragma unroll 1
+  for (int round = 0; round < ROUNDS; ++round) {
+    load_rows(tile, threadIdx.x + round * LOADS * THREADS, src, origin.src, x0, y0, p);
+  }
 
   u32 xs[STRIPS], ys[STRIPS], indices[STRIPS * STRIP];
   Offsets columns[STRIPS * STRIP];

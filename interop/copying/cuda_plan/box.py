@@ -1,11 +1,11 @@
 """Plans kernels/box.cuh."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .box_shape import choose_extents
-from .box_side import Image, Side
+from .box_side import Image, Side, UnstagedSide
 from .box_threads import WARP, Deal, deal, offsets, passes
 from .elements import CHUNK, SECTOR, Elements, ceil_div, worst_phase
 from .encoding import MAX_AXES, divisor, encode, nest, padded
@@ -19,7 +19,6 @@ SHARED_BYTES = 36 << 10
 MAX_STEPS = 96
 MAX_BYTES_PER_THREAD = 128
 MAX_BOX_AXES = 8
-MAX_ELEMENTS = 12 << 10
 
 
 class _Arrangement(NamedTuple):
@@ -30,9 +29,9 @@ class _Arrangement(NamedTuple):
 
 
 def plan_box(copy: Elements, tuning: Tuning) -> Launch | None:
-    most_elements = min(MAX_ELEMENTS, tuning.box_bytes // copy.width)
+    most_elements = tuning.box_bytes // copy.width
     while (box := _Box(copy, most_elements)).arrangement is None:
-        most_elements //= 2
+        most_elements -= most_elements // 4
     return box.launch(box.arrangement)
 
 
@@ -40,30 +39,24 @@ class _Box:
     def __init__(self, copy: Elements, most_elements: int) -> None:
         self.copy = copy
         self.sizes, dst, src = zip(*copy.axes, strict=True)
-        self.src = Side(copy.width, src, dst, gap=SECTOR - 1)
-        self.dst = Side(copy.width, dst, src, gap=0)
+        self.src = Side(copy.width, copy.src_phase, src, dst, gap=SECTOR - 1)
+        self.dst = Side(copy.width, copy.dst_phase, dst, src, gap=0)
         run, outer = self.dst.runs(self.sizes)
         self.scatters = run < SECTOR and bool(outer)
         if self.scatters:
-            self.dst.gap = SECTOR - 1
+            self.dst = UnstagedSide(copy.width, copy.dst_phase, dst, src, gap=SECTOR - 1)
         self.extents = choose_extents(copy.axes, [self.dst, self.src], most_elements, self._fits)
         self.arrangement = self._arrange()
 
-    def _dst_image(self, extents: Sequence[int], padding: int = 0) -> Image:
-        if self.scatters:
-            return Image(0, [], list(self.dst.strides), 0)
-        return self.dst.image(extents, padding)
-
     def _fits(self, extents: Sequence[int]) -> bool:
-        dst, src = self._dst_image(extents), self.src.image(extents)
+        dst, src = self.dst.image(extents), self.src.image(extents)
         rank = max(len(dst.outer), len(src.outer))
         return dst.nbytes + src.nbytes <= SHARED_BYTES and rank <= MAX_BOX_AXES
 
     def _arrange(self) -> _Arrangement | None:
         """The shape of warp and the paddings that take the fewest passes through shared memory."""
         width = self.copy.width
-        dst_images = _paddings(self._dst_image, self.extents)
-        src_images = _paddings(self.src.image, self.extents)
+        dst_images, src_images = self.dst.images(self.extents), self.src.images(self.extents)
         best = None
         for dst_lanes in (WARP,) if self.scatters else (8, 4, WARP, 16, 2, 1):
             dealt = deal(self.extents, self.src.order, dst_lanes)
@@ -142,26 +135,19 @@ class _Box:
             moves.append(stride)
             dst, src = (shared, stride) if loads else (stride, shared)
             starts.append((self.extents[axis], dst, src))
-        phase = self.copy.src_phase if loads else self.copy.dst_phase
-        chunks = max(1, ceil_div(worst_phase(phase + lowest, moves) + image.run, CHUNK))
-        count = math.prod([self.extents[axis] for axis in image.outer])
+        chunks = max(1, ceil_div(worst_phase(side.phase + lowest, moves) + image.run, CHUNK))
+        count = chunks * math.prod([self.extents[axis] for axis in image.outer])
         return [lowest, start, image.run, count, *divisor(chunks), *nest(starts, MAX_BOX_AXES)]
-
-
-def _paddings(
-    image_of: Callable[[Sequence[int], int], Image], extents: Sequence[int]
-) -> list[Image]:
-    tight = image_of(extents, 0)
-    looser = range(CHUNK, 4 * CHUNK, CHUNK) if tight.outer else ()
-    return [tight, *(image_of(extents, padding) for padding in looser)]
 
 
 def _least_passes(dealt: Deal, images: Sequence[Image], width: int, room: int) -> tuple[int, Image]:
     """The tightest of the images within `room` that conflicts least."""
     best = passes(dealt.threads, images[0].strides, width), images[0]
     for image in images[1:]:
-        if best[0] == 1 or image.nbytes > room:
+        if best[0] == 1:
             break
+        if image.nbytes > room or len(image.outer) > MAX_BOX_AXES:
+            continue
         if (count := passes(dealt.threads, image.strides, width)) < best[0]:
             best = count, image
     return best

@@ -1,0 +1,13 @@
+"""Prints the count table: `python -m interop.bench.counts`."""
+
+import argparse
+from pathlib import Path
+
+from ..cases import draw
+from . import read_transposes, table
+
+parser = argparse.ArgumentParser(prog="python -m interop.bench.counts")
+parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--cases", type=Path, help="a JSON list of transposes, instead of the classes")
+arguments = parser.parse_args()
+print(table(read_transposes(arguments.cases) if arguments.cases else draw(arguments.seed, 1 << 28)))
