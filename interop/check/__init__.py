@@ -1,0 +1,1 @@
+"""A DLPack conformance suite for any library."""
