@@ -72,14 +72,14 @@ def _wrap(view: View) -> jax.Array:
 
 
 def _keeps_wide() -> bool:
-    return bool(jax.config.jax_enable_x64)
+    return bool(jax.config.jax_enable_x64)  # type: ignore[attr-defined]
 
 
 @functools.cache
 def _shortcuts() -> tuple[Callable[[Any], object] | None, Callable[[object], jax.Array] | None]:
     """jaxlib's own export and import on the host, five times as fast, if a round trip works."""
     try:
-        private: Any = jaxlib._jax  # type: ignore[attr-defined]
+        private: Any = jaxlib._jax
         device = jax.local_devices(backend="cpu")[0]
 
         def adopt(capsule: object) -> Any:

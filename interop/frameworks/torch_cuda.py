@@ -7,7 +7,7 @@ import torch
 
 from interop.dtypes import DType
 from interop.errors import UnsupportedError
-from interop.stream import LEGACY, Stream, stream_on
+from interop.stream import LEGACY, PER_THREAD, Stream, stream_on
 
 Sizes = tuple[int, ...]
 
@@ -40,7 +40,7 @@ def _current(device: int, handle: int) -> Stream:
 
 def current_stream(device: int) -> Stream:
     handle = _start()(device)
-    return _current(device, handle) if handle != 2 else stream_on(device, handle)
+    return _current(device, handle) if handle != PER_THREAD else stream_on(device, handle)
 
 
 def allocate(
@@ -51,10 +51,11 @@ def allocate(
     if current is stream or current == stream:
         tensor = torch.empty_strided(shape, strides, dtype=torch_dtype, device=stream.device)
     else:
-        handle = stream.reachable_handle
+        # The default stream is ordered with every per-thread one, which torch's pool confuses.
+        handle = stream.handle
         with torch.cuda.stream(
             torch.cuda.default_stream(stream.device)
-            if handle == LEGACY
+            if handle in (LEGACY, PER_THREAD)
             else torch.cuda.ExternalStream(handle, stream.device)  # type: ignore[no-untyped-call]
         ):
             tensor = torch.empty_strided(shape, strides, dtype=torch_dtype, device=stream.device)
