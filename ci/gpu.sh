@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Checks and times interop on a real GPU, offline, with the packages that Python already has.
+#
+#   ci/gpu.sh [step ...]     steps: tests sanitize demo bench (the default), and sweep
+#
+# PYTHON picks the interpreter, and RESULTS the folder for the benchmark's output.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+python=${PYTHON:-python3}
+results=$(realpath -m "${RESULTS:-bench-results}")
+steps=${*:-tests sanitize demo bench}
+export PYTHONUNBUFFERED=1 XLA_PYTHON_CLIENT_PREALLOCATE=false
+
+# Built and run in a copy, so that the checkout and the environment stay as they are.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir -p "$work/source" "$work/site" "$results"
+tar --exclude='*.so' -c interop kernels bench pyproject.toml setup.py README.md |
+  tar -x -C "$work/source"
+"$python" -m pip install --quiet --no-index --no-deps --no-build-isolation \
+  --target "$work/site" "$work/source"
+cp -r tests ci examples pyproject.toml "$work/site"
+cd "$work/site"
+export PYTHONPATH=$work/site
+
+"$python" -c 'import interop; interop.show_config()'
+"$python" -c 'from interop.devices import cuda; cuda.runtime()' 2>/dev/null || {
+  echo "ci/gpu.sh found no GPU: the CUDA line above says why" >&2
+  exit 1
+}
+nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
+
+tests() {
+  timeout 170 "$python" -m pytest -q -m gpu --numprocesses 8 --tb=short tests/cuda tests/kernels
+}
+
+sanitize() {
+  local probe='import cupy; cupy.arange(3).sum().item()'
+  if ! timeout 20 compute-sanitizer --error-exitcode 1 "$python" -c "$probe" >/dev/null 2>&1; then
+    echo "compute-sanitizer is missing or refuses this device, so it was skipped"
+    return
+  fi
+  local tool runs=() status=0
+  for tool in memcheck racecheck; do
+    timeout 60 compute-sanitizer --tool $tool --error-exitcode 1 \
+      --kernel-name kns=strided_copy "$python" ci/exercise_kernels.py &
+    runs+=($!)
+  done
+  for run in "${runs[@]}"; do wait "$run" || status=1; done
+  return $status
+}
+
+demo() { timeout 40 "$python" examples/demo.py; }
+
+bench() { timeout 170 "$python" -m interop.bench --device cuda --output "$results"; }
+
+sweep() { "$python" ci/tune_kernels.py; }
+
+failed=()
+for step in $steps; do
+  echo "== $step, at $SECONDS s"
+  "$step" || failed+=("$step")
+done
+echo "== done at $SECONDS s; failed: ${failed[*]:-none}"
+[ ${#failed[@]} -eq 0 ]
