@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .box_shape import choose_extents
+from .box_shape import MAX_BOX_AXES, SHARED_BYTES, BoxShaper
 from .box_side import Image, Side, UnstagedSide
-from .box_threads import WARP, Deal, deal, offsets, passes
-from .elements import CHUNK, SECTOR, Elements, ceil_div, worst_phase
+from .box_threads import WARP, Deal, deals, offsets, passes
+from .elements import CHUNK, SECTOR, Elements, ceil_div, size_of, worst_phase
 from .encoding import MAX_AXES, divisor, encode, nest, padded
 from .launch import Launch, Variant
 from .tuning import Tuning
@@ -15,10 +15,8 @@ from .tuning import Tuning
 BOX = Variant.of("box", SCATTER=0)
 SCATTERING_BOX = Variant.of("box", "scatter", SCATTER=1)
 
-SHARED_BYTES = 36 << 10
 MAX_STEPS = 96
 MAX_BYTES_PER_THREAD = 128
-MAX_BOX_AXES = 8
 
 
 class _Arrangement(NamedTuple):
@@ -45,21 +43,15 @@ class _Box:
         self.scatters = run < SECTOR and bool(outer)
         if self.scatters:
             self.dst = UnstagedSide(copy.width, copy.dst_phase, dst, src, gap=SECTOR - 1)
-        self.extents = choose_extents(copy.axes, [self.dst, self.src], most_elements, self._fits)
+        self.extents = BoxShaper(copy.axes, self.dst, self.src, most_elements).best_extents()
         self.arrangement = self._arrange()
-
-    def _fits(self, extents: Sequence[int]) -> bool:
-        dst, src = self.dst.image(extents), self.src.image(extents)
-        rank = max(len(dst.outer), len(src.outer))
-        return dst.nbytes + src.nbytes <= SHARED_BYTES and rank <= MAX_BOX_AXES
 
     def _arrange(self) -> _Arrangement | None:
         """The shape of warp and the paddings that take the fewest passes through shared memory."""
         width = self.copy.width
         dst_images, src_images = self.dst.images(self.extents), self.src.images(self.extents)
         best = None
-        for dst_lanes in (WARP,) if self.scatters else (8, 4, WARP, 16, 2, 1):
-            dealt = deal(self.extents, self.src.order, dst_lanes)
+        for dealt in deals(self.extents, self.src.order, width, follow_dst=self.scatters):
             if dealt.step_count > min(MAX_STEPS, MAX_BYTES_PER_THREAD // width):
                 continue
             reads, src = _least_passes(
@@ -69,7 +61,7 @@ class _Box:
             cost = (reads + writes) * dealt.step_count * ceil_div(dealt.thread_count, WARP)
             if best is None or cost < best.cost:
                 best = _Arrangement(cost, dealt, dst, src)
-            if best.cost <= 2.2 * math.prod(self.extents) / WARP:
+            if best.cost <= 2.3 * math.prod(self.extents) / WARP:
                 break
         return best
 
@@ -121,26 +113,19 @@ class _Box:
         return {axis: ceil_div(self.sizes[axis], self.extents[axis]) for axis in cut}
 
     def _runs(self, side: Side, image: Image, start: int) -> list[int]:
-        loads = side is self.src
-        lowest, starts = 0, []
-        moves: list[int] = []
-        for axis, stride in enumerate(side.strides):
-            size, extent = self.sizes[axis], self.extents[axis]
-            if extent < size:
-                moves += (extent * stride, (size - extent) * stride)
-            if axis not in image.outer:
-                lowest += min(0, (extent - 1) * stride)
-        for axis in image.outer:
-            stride, shared = side.strides[axis], image.strides[axis]
-            moves.append(stride)
-            dst, src = (shared, stride) if loads else (stride, shared)
-            starts.append((self.extents[axis], dst, src))
-        chunks = max(1, ceil_div(worst_phase(side.phase + lowest, moves) + image.run, CHUNK))
-        count = chunks * math.prod([self.extents[axis] for axis in image.outer])
+        inner = [axis for axis in side.order if axis not in image.outer]
+        lowest = sum(min(0, (self.extents[axis] - 1) * side.strides[axis]) for axis in inner)
+        phase = worst_phase(side.phase + lowest, side.moves(self.sizes, self.extents, image.outer))
+        chunks = max(1, ceil_div(phase + image.run, CHUNK))
+        dst, src = (image, side) if side is self.src else (side, image)
+        starts = [(self.extents[a], dst.strides[a], src.strides[a]) for a in image.outer]
+        count = chunks * size_of(starts)
         return [lowest, start, image.run, count, *divisor(chunks), *nest(starts, MAX_BOX_AXES)]
 
 
-def _least_passes(dealt: Deal, images: Sequence[Image], width: int, room: int) -> tuple[int, Image]:
+def _least_passes(
+    dealt: Deal, images: Sequence[Image], width: int, room: int
+) -> tuple[float, Image]:
     """The tightest of the images within `room` that conflicts least."""
     best = passes(dealt.threads, images[0].strides, width), images[0]
     for image in images[1:]:

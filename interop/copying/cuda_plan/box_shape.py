@@ -1,65 +1,87 @@
 """Chooses the sub-tensor that one block of the Box kernel copies."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 from .box_side import Side
 from .elements import SECTOR, Axis, ceil_div
 
-# Boxes overlap where their extent does not divide an axis. This much repeated work is tolerated.
-MAX_OVERLAP = 1.05
+SHARED_BYTES = 36 << 10
+MAX_BOX_AXES = 8
+
+# The costs of starting a block and a run, as the bytes that could be moved instead.
+BLOCK_COST = 2048
+RUN_COST = 8
+# Lengths to try for the destination's runs, the likeliest first.
+DST_RUNS = (256, 128, 512, 180, 90, 64, 360, 45, 16)
+AMPLE_RUN = 256
 
 
-def choose_extents(
-    axes: Sequence[Axis],
-    sides: Sequence[Side],
-    most_elements: int,
-    fits: Callable[[Sequence[int]], bool],
-) -> list[int]:
-    """Grows a box from one element, always lengthening the shorter runs, while it fits."""
-    extents = [1] * len(axes)
-    growing = list(range(len(axes)))
-    while growing and (room := most_elements / math.prod(extents)) > 1.1:
-        _, axis = min(_frontier(side, extents, growing) for side in sides)
-        size, dst, src = axes[axis]
-        before = extents[axis]
-        grain = SECTOR // math.gcd(SECTOR, dst, src)
-        for extent in _candidates(size, before, int(before * room), grain):
-            extents[axis] = extent
-            if fits(extents):
+class BoxShaper:
+    def __init__(self, axes: Sequence[Axis], dst: Side, src: Side, most_elements: int) -> None:
+        self.axes, self.dst, self.src, self.most_elements = axes, dst, src, most_elements
+
+    def best_extents(self) -> list[int]:
+        """Shares the box between the two sides in several ways, and takes the cheapest."""
+        candidates = []
+        for dst_run in DST_RUNS:
+            extents = [1] * len(self.axes)
+            self._lengthen_runs(extents, self.dst, dst_run)
+            self._lengthen_runs(extents, self.src, SHARED_BYTES)
+            self._lengthen_runs(extents, self.dst, SHARED_BYTES)
+            for axis in range(len(extents)):
+                if extents[axis] == 1:
+                    self._grow(extents, axis, self.most_elements)
+            candidates.append((self._cost(extents), extents))
+            if min(side.runs(extents)[0] for side in (self.dst, self.src)) >= AMPLE_RUN:
                 break
-        else:
-            extents[axis] = before
-        if extents[axis] == size or extents[axis] < 2 * before:
-            growing.remove(axis)
-    return extents
+        return min(candidates)[1]
+
+    def _lengthen_runs(self, extents: list[int], side: Side, most_bytes: int) -> None:
+        run = side.width
+        for axis in side.order:
+            stride = abs(side.strides[axis])
+            if stride > run + side.gap:
+                return
+            if stride:
+                self._grow(extents, axis, (most_bytes - run) // stride + 1)
+                run += (extents[axis] - 1) * stride
+
+    def _grow(self, extents: list[int], axis: int, most: int) -> None:
+        before = extents[axis]
+        most = min(most, self.axes[axis][0], self.most_elements * before // math.prod(extents))
+        while most > before:
+            extents[axis] = max(before, _even_extent(self.axes[axis], most))
+            dst, src = self.dst.image(extents), self.src.image(extents)
+            if max(len(dst.outer), len(src.outer)) > MAX_BOX_AXES:
+                break
+            if dst.nbytes + src.nbytes <= SHARED_BYTES:
+                return
+            most = extents[axis] * SHARED_BYTES // (dst.nbytes + src.nbytes)
+        extents[axis] = before
+
+    def _cost(self, extents: Sequence[int]) -> float:
+        sizes = [size for size, _, _ in self.axes]
+        cost = BLOCK_COST
+        for side in self.dst, self.src:
+            run, outer = side.runs(extents)
+            grain = math.gcd(SECTOR, side.phase, *side.moves(sizes, extents, outer))
+            cost += math.prod([extents[axis] for axis in outer]) * (run + SECTOR - grain + RUN_COST)
+        return cost * math.prod(map(ceil_div, sizes, extents))
 
 
-def _frontier(side: Side, extents: Sequence[int], growing: Sequence[int]) -> tuple[float, int]:
-    """The length of a run and an axis that adds to it.
+def _even_extent(axis: Axis, most: int) -> int:
+    """An extent up to `most` whose boxes overlap little, and start on sectors if that is cheap."""
+    size, dst, src = axis
+    if most == size:
+        return size
+    grain = SECTOR // math.gcd(SECTOR, dst, src)
 
-    The length is 0 if the axis uses bytes that the run already spans, and infinite if there is no
-    such axis.
-    """
-    run, _ = side.runs(extents)
-    for axis in side.order:
-        stride = abs(side.strides[axis])
-        if axis in growing and 0 < stride <= run + side.gap:
-            return (run if extents[axis] * stride >= run else 0), axis
-    return math.inf, growing[0]
+    def cost(extent: int) -> float:
+        # A cut inside a sector moves that sector twice.
+        return ceil_div(size, extent) * (extent + 0.1 * most + (grain if extent % grain else 0))
 
-
-def _candidates(size: int, extent: int, most: int, grain: int) -> Iterator[int]:
-    """Larger extents that overlap little: the first from twice `extent` up, then smaller ones."""
-
-    def overlaps_little(candidate: int) -> bool:
-        return ceil_div(size, candidate) * candidate <= size * MAX_OVERLAP
-
-    # Multiples of the grain start every box at the same place in a sector.
-    step = min(grain, extent & -extent)
-    while 16 * step <= extent:
-        step *= 2
-    first = next(filter(overlaps_little, range(2 * extent, min(size, 8 * extent), step)), size)
-    if first <= most:
-        yield first
-    yield from filter(overlaps_little, range(min(first - 1, most) // step * step, extent, -step))
+    fewest = ceil_div(size, most)
+    even = [ceil_div(size, boxes) for boxes in range(fewest, fewest + 4)]
+    aligned = [ceil_div(extent, grain) * grain for extent in (*even, max(1, most - grain + 1))]
+    return min((extent for extent in aligned + even if extent <= most), key=cost)

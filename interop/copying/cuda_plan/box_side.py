@@ -39,6 +39,16 @@ class Side:
                     run += (extents[axis] - 1) * stride
         return run, outer
 
+    def moves(
+        self, sizes: Sequence[int], extents: Sequence[int], outer: Sequence[int]
+    ) -> list[int]:
+        """Distances whose multiples lead from the start of any run to that of any other."""
+        moves = [self.strides[axis] for axis in outer]
+        for size, extent, stride in zip(sizes, extents, self.strides, strict=True):
+            if extent < size:
+                moves += (extent * stride, (size - extent) * stride)
+        return moves
+
     def image(self, extents: Sequence[int], padding: int = 0, *, split: bool = False) -> Image:
         """Packs the runs so that each byte keeps its phase and no two runs share a chunk.
 

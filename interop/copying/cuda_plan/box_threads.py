@@ -1,13 +1,14 @@
 """Deals the elements of a box to threads, so that warps meet few bank conflicts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .elements import ceil_div
 from .launch import THREADS
 
 WARP = 32
+BANK = 4  # bytes; shared memory has one bank for each lane
 
 
 class Digit(NamedTuple):
@@ -31,53 +32,77 @@ class Deal(NamedTuple):
 
     @property
     def thread_count(self) -> int:
-        return math.prod([digit.size for digit in self.threads])
+        return _count(self.threads)
 
     @property
     def step_count(self) -> int:
-        return math.prod([digit.size for digit in self.steps])
+        return _count(self.steps)
 
 
-def deal(extents: Sequence[int], src_order: Sequence[int], dst_lanes: int) -> Deal:
-    """Lays up to `dst_lanes` lanes of a warp along the destination, the rest along the source."""
-    left = list(extents)
-    threads: list[Digit] = []
-    count = 1
+def deals(
+    extents: Sequence[int], src_order: Sequence[int], width: int, *, follow_dst: bool
+) -> Iterator[Deal]:
+    """Ways to lay a warp over the box, the likeliest to avoid conflicts first."""
+    dst_order = range(len(extents))
+    if follow_dst:
+        yield _Dealer(extents).finish(dst_order)
+        return
+    for dst_lanes in 8, 4, 16, 2:
+        dealer = _Dealer(extents)
+        dealer.take_lanes(dst_order, dst_lanes)
+        dealer.take_lanes(src_order, WARP)
+        yield dealer.finish(dst_order)
+    for order in dst_order, src_order:
+        yield _Dealer(extents).finish(order)
+        # With a whole bank for each lane, an odd stride on the other side meets no conflict.
+        if width < BANK and extents[order[0]] % (BANK // width) == 0:
+            dealer = _Dealer(extents)
+            dealer.take(dealer.steps, order[0], BANK // width)
+            yield dealer.finish(order)
 
-    def take(axis: int, size: int) -> None:
-        nonlocal count
+
+class _Dealer:
+    """Splits each axis of the box into digits, from the fastest up."""
+
+    def __init__(self, extents: Sequence[int]) -> None:
+        self.extents, self.left = extents, list(extents)
+        self.threads: list[Digit] = []
+        self.steps: list[Digit] = []
+
+    def take(self, digits: list[Digit], axis: int, size: int) -> None:
         if size > 1:
-            threads.append(Digit(axis, size, extents[axis] // left[axis]))
-            left[axis] //= size
-            count *= size
+            digits.append(Digit(axis, size, self.extents[axis] // self.left[axis]))
+            self.left[axis] //= size
 
-    for order, lanes in (range(len(left)), dst_lanes), (src_order, WARP):
+    def take_lanes(self, order: Sequence[int], lanes: int) -> None:
+        """Adds threads that are neighbours in `order`, until there are at most `lanes`."""
         for axis in order:
-            take(axis, _largest_factor(left[axis], lanes // count))
-            if left[axis] > 1:
+            room = lanes // _count(self.threads)
+            self.take(self.threads, axis, _largest_factor(self.left[axis], room))
+            if self.left[axis] > 1:
+                return
+
+    def finish(self, order: Sequence[int]) -> Deal:
+        """Fills the block with threads along `order`, and leaves the rest to steps."""
+        for shared in order:
+            if self.left[shared] * _count(self.threads) > THREADS:
                 break
+            self.take(self.threads, shared, self.left[shared])
+        for axis in order:
+            if axis != shared:
+                self.take(self.steps, axis, self.left[axis])
 
-    shared = None
-    for axis, size in enumerate(left):
-        if size * count > THREADS:
-            shared = axis
-            break
-        take(axis, size)
+        size, count = self.left[shared], _count(self.threads)
+        turns = ceil_div(size, THREADS // count)
+        at_once, step = ceil_div(size, turns), self.extents[shared] // size
+        if at_once > 1:
+            self.threads.append(Digit(shared, at_once, step))
+        self.steps.append(Digit(shared, turns, at_once * step))
+        return Deal(self.threads, self.steps, busiest=count * (size - (turns - 1) * at_once))
 
-    steps = [
-        Digit(axis, size, extents[axis] // size)
-        for axis, size in enumerate(left)
-        if size > 1 and axis != shared
-    ]
-    if shared is None:
-        return Deal(threads, steps, count)
-    size, step = left[shared], extents[shared] // left[shared]
-    turns = ceil_div(size, THREADS // count)
-    at_once = ceil_div(size, turns)
-    if at_once > 1:
-        threads.append(Digit(shared, at_once, step))
-    steps.append(Digit(shared, turns, at_once * step))
-    return Deal(threads, steps, count * (size - (turns - 1) * at_once))
+
+def _count(digits: Sequence[Digit]) -> int:
+    return math.prod([digit.size for digit in digits])
 
 
 def _largest_factor(number: int, most: int) -> int:
@@ -93,10 +118,14 @@ def offsets(digits: Sequence[Digit], strides: Sequence[int], most: int = THREADS
     return result[:most]
 
 
-def passes(threads: Sequence[Digit], strides: Sequence[int], width: int) -> int:
-    """How often the first lanes that shared memory serves together hit their busiest bank."""
-    cell = max(4, width)
-    lanes = 4 * WARP // cell
-    banks = [index % lanes for index in {at // cell for at in offsets(threads, strides, lanes)}]
-    distinct = set(banks)
-    return 1 if len(distinct) == len(banks) else max(map(banks.count, distinct))
+def passes(threads: Sequence[Digit], strides: Sequence[int], width: int) -> float:
+    """The mean passes through shared memory of the first few groups of lanes served together."""
+    cell = max(BANK, width)
+    lanes = BANK * WARP // cell
+    cells = [offset // cell for offset in offsets(threads, strides, 3 * lanes)]
+    counts = []
+    for first in range(0, len(cells), lanes):
+        banks = [index % lanes for index in set(cells[first : first + lanes])]
+        distinct = set(banks)
+        counts.append(1 if len(distinct) == len(banks) else max(map(banks.count, distinct)))
+    return sum(counts) / len(counts)

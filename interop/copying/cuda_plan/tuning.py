@@ -21,7 +21,7 @@ class Tuning(NamedTuple):
         (16, (32, 32)),
     )
     skewed_tiles: tuple[tuple[int, TileShape], ...] = (
-        (1, (128, 128)),
+        (1, (256, 128)),
         (2, (64, 128)),
         (4, (64, 64)),
         (8, (32, 64)),
@@ -29,7 +29,7 @@ class Tuning(NamedTuple):
     skew: int = 32
     # The share of its tiles that a copy must fill, or else go by boxes.
     least_aligned_fill: float = 0.6
-    least_skewed_fill: float = 0.75
+    least_skewed_fill: float = 0.6
     # Which side neighbouring blocks are neighbours on.
     blocks_follow_source: bool = False
     box_bytes: int = 16 << 10
