@@ -13,12 +13,13 @@ from .tracing import Trace, trace
 class Counts(NamedTuple):
     """Ratios to the best possible, so 1.0 is ideal.
 
-    `loaded` and `stored` count the distinct sectors of each block, and `requested` those of each
-    access of a warp, on both sides. A source that repeats elements is allowed as many sectors as
-    its dense copy has.
+    `loaded` and `stored` count the distinct sectors of each block, and `sectors` the two together.
+    `requested` counts them anew for each access of a warp. A source that repeats elements is
+    allowed as many sectors as its dense copy has.
     """
 
     kernel: str
+    sectors: float
     loaded: float
     stored: float
     requested: float
@@ -44,6 +45,7 @@ def count(copy: Copy, samples: int = 8) -> Counts:
     to_load, to_store = _fewest(copy.src), _fewest(copy.dst)
     return Counts(
         kernel=", ".join(sorted({str(launch.variant) for launch in launches})),
+        sectors=scale * (total.sectors_loaded + total.sectors_stored) / (to_load + to_store),
         loaded=scale * total.sectors_loaded / to_load,
         stored=scale * total.sectors_stored / to_store,
         requested=scale * (total.load_requests + total.store_requests) / (to_load + to_store),
@@ -62,13 +64,13 @@ def table(cases: Iterable[Case], samples: int = 8) -> str:
     lines = [
         "Counts from running the CUDA source on the host, not timings. 1.00 is the best possible.",
         f"{'class':<17}{'dtype':<11}{'shape':<28}{'kernel':<19}"
-        f"{'loaded':>7}{'stored':>7}{'requested':>10}{'passes':>7}{'faults':>7}",
+        f"{'sectors':>8}{'loaded':>7}{'stored':>7}{'requested':>10}{'passes':>7}{'faults':>7}",
     ]
     for case in cases:
         counts = count(Copy.compacting(case), samples)
         lines.append(
             f"{case.kind:<17}{case.dtype:<11}{'x'.join(map(str, case.shape)):<28}"
-            f"{counts.kernel:<19}{counts.loaded:7.2f}{counts.stored:7.2f}"
+            f"{counts.kernel:<19}{counts.sectors:8.2f}{counts.loaded:7.2f}{counts.stored:7.2f}"
             f"{counts.requested:10.2f}{counts.passes:7.2f}{counts.faults:7}"
         )
     return "\n".join(lines)

@@ -19,18 +19,31 @@ MAX_STEPS = 96
 MAX_BYTES_PER_THREAD = 128
 
 
+# Passes through shared memory for each warp's worth of elements read or written.
+FEW_PASSES = 1.15
+MANY_PASSES = 1.7
+
+
 class _Arrangement(NamedTuple):
-    cost: float
+    passes: float
     deal: Deal
     dst: Image
     src: Image
 
 
 def plan_box(copy: Elements, tuning: Tuning) -> Launch | None:
+    """Tries smaller boxes while the threads have too many steps, or meet many conflicts."""
     most_elements = tuning.box_bytes // copy.width
-    while (box := _Box(copy, most_elements)).arrangement is None:
+    options: list[tuple[_Arrangement, _Box]] = []
+    while len(options) < 2:
+        box = _Box(copy, most_elements)
+        if arrangement := box.arrange():
+            options.append((arrangement, box))
+            if arrangement.passes <= MANY_PASSES or box.scatters:
+                break
         most_elements -= most_elements // 4
-    return box.launch(box.arrangement)
+    arrangement, box = min(options, key=lambda option: option[0].passes)
+    return box.launch(arrangement)
 
 
 class _Box:
@@ -44,9 +57,8 @@ class _Box:
         if self.scatters:
             self.dst = UnstagedSide(copy.width, copy.dst_phase, dst, src, gap=SECTOR - 1)
         self.extents = BoxShaper(copy.axes, self.dst, self.src, most_elements).best_extents()
-        self.arrangement = self._arrange()
 
-    def _arrange(self) -> _Arrangement | None:
+    def arrange(self) -> _Arrangement | None:
         """The shape of warp and the paddings that take the fewest passes through shared memory."""
         width = self.copy.width
         dst_images, src_images = self.dst.images(self.extents), self.src.images(self.extents)
@@ -58,10 +70,11 @@ class _Box:
                 dealt, src_images, width, SHARED_BYTES - dst_images[0].nbytes
             )
             writes, dst = _least_passes(dealt, dst_images, width, SHARED_BYTES - src.nbytes)
-            cost = (reads + writes) * dealt.step_count * ceil_div(dealt.thread_count, WARP)
-            if best is None or cost < best.cost:
-                best = _Arrangement(cost, dealt, dst, src)
-            if best.cost <= 2.3 * math.prod(self.extents) / WARP:
+            lanes = dealt.step_count * ceil_div(dealt.thread_count, WARP) * WARP
+            mean = (reads + writes) / 2 * lanes / math.prod(self.extents)
+            if best is None or mean < best.passes:
+                best = _Arrangement(mean, dealt, dst, src)
+            if mean <= FEW_PASSES:
                 break
         return best
 

@@ -11,7 +11,7 @@ MAX_BOX_AXES = 8
 
 # The costs of starting a block and a run, as the bytes that could be moved instead.
 BLOCK_COST = 2048
-RUN_COST = 8
+RUN_COST = 16
 # Lengths to try for the destination's runs, the likeliest first.
 DST_RUNS = (256, 128, 512, 180, 90, 64, 360, 45, 16)
 AMPLE_RUN = 256
