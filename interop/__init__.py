@@ -7,6 +7,7 @@ from interop._calls import compact, copy_into, explain, to, view
 from interop._convert import register
 from interop._view import View
 from interop.allocation import empty
+from interop.copying.threads import count as thread_count
 from interop.devices.holds import release_memory
 from interop.errors import (
     ArgumentError,
@@ -37,6 +38,7 @@ __all__ = [
     "register",
     "release_memory",
     "show_config",
+    "thread_count",
     "to",
     "view",
 ]
