@@ -22,3 +22,5 @@ test: lint
 
 demo: build
 	$(BIN)/python examples/demo.py
+
+include bench.mk

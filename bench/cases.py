@@ -37,10 +37,25 @@ class Case:
         return self.offset + sum(reach) + 1
 
     @property
+    def lowest(self) -> int:
+        """The offset of the element that lies first in memory."""
+        reach = (min(0, (n - 1) * s) for n, s in zip(self.shape, self.strides, strict=True))
+        return self.offset + sum(reach)
+
+    @property
+    def flips(self) -> tuple[int, ...]:
+        return tuple(axis for axis, stride in enumerate(self.strides) if stride < 0)
+
+    @property
     def moves_inner_axis(self) -> bool:
-        """Whether the source's fastest axis is another than the result's, or runs backwards."""
-        strides = [s for n, s in zip(self.shape, self.strides, strict=True) if n > 1 and s]
-        return bool(strides) and strides[-1] != min(map(abs, strides))
+        """Whether the source's fastest axis is another than the result's, or runs backwards.
+
+        A run no wider than the widest element, such as a pixel, counts as one element.
+        """
+        axes = [(n, s) for n, s in zip(self.shape, self.strides, strict=True) if n > 1 and s]
+        if axes and axes[-1][1] == 1 and axes[-1][0] * self.itemsize <= max(DTYPE_OF_SIZE):
+            axes.pop()
+        return bool(axes) and axes[-1][1] != min(abs(stride) for _, stride in axes)
 
     def over(self, storage: NDArray[Any]) -> NDArray[Any]:
         """View a flat array of `storage_size` elements as this source."""

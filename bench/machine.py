@@ -1,0 +1,31 @@
+"""Describes the hardware and software that a run's figures belong to."""
+
+import contextlib
+import io
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+import interop
+
+
+def describe(peers: dict[str, Any]) -> dict[str, str]:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        interop.show_config()
+    found = dict(re.findall(r"^(\S+) +(.+)$", printed.getvalue(), re.MULTILINE))
+    wanted = re.compile(r"interop|Python|cpu|cuda:\d+")
+    versions = {name: getattr(module, "__version__", "present") for name, module in peers.items()}
+    return {
+        "processor": _processor(),
+        "threads": str(interop.thread_count()),
+        **{name: value for name, value in found.items() if wanted.fullmatch(name)},
+        **{name: str(version) for name, version in versions.items()},
+    }
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    return platform.processor() or platform.machine()

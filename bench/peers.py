@@ -1,0 +1,61 @@
+"""Finds the libraries that interop is timed against, and sets them up for a fair run."""
+
+import contextlib
+import importlib
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import interop
+
+MODULES = {
+    "numpy": "numpy",
+    "torch": "torch",
+    "jax": "jax",
+    "cupy": "cupy",
+    "tvm-ffi": "tvm_ffi",
+    "cuda.core": "cuda.core.utils",
+    "torch.compile": "torch",
+}
+USUAL = tuple(name for name in MODULES if name != "torch.compile")
+FRAMEWORKS = {"cpu": ("numpy", "torch", "jax"), "cuda": ("cupy", "torch", "jax")}
+_ONLY_ON = {"numpy": "cpu", "cupy": "cuda"}
+
+
+def find(names: Iterable[str], device: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """The modules of the peers that work on the device, and why each other one does not."""
+    # JAX would otherwise take most of the card from the others.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    found, absent = {}, {}
+    for name in names:
+        if _ONLY_ON.get(name, device) != device:
+            continue
+        try:
+            module = importlib.import_module(MODULES[name])
+            if name == "jax":
+                module.devices(device)
+            elif module.__name__ == "torch" and device == "cuda":
+                module.cuda.init()
+            found[name] = module
+        except ModuleNotFoundError:
+            absent[name] = "not installed"
+        except Exception as error:  # a broken install can raise anything
+            absent[name] = first_line(error)
+    return found, absent
+
+
+def first_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
+
+
+@contextlib.contextmanager
+def configured(peers: dict[str, Any]) -> Iterator[None]:
+    """Give torch as many threads as interop has, and let JAX keep 64-bit elements."""
+    with contextlib.ExitStack() as undo:
+        if torch := peers.get("torch"):
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(interop.thread_count())
+        if jax := peers.get("jax"):
+            undo.callback(jax.config.update, "jax_enable_x64", jax.config.jax_enable_x64)
+            jax.config.update("jax_enable_x64", True)
+        yield

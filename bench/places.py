@@ -1,0 +1,187 @@
+"""Where a benchmark runs: random data, comparison, the plain copy and the clocks of a device."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import interop
+
+from .cases import Case
+from .counts.sectors import SECTOR, fewest_sectors
+from .timing import Clock, Loop, settle
+from .units import KIB, MIB
+
+# With one bit of each byte cleared and the next set, no float is infinite, NaN or subnormal.
+_KEPT, _SET = np.uint64(0xBFBFBFBFBFBFBFBF), np.uint64(0x2020202020202020)
+_LONG_SECONDS = 0.02
+POISON = 0xFF
+CUDA_SOURCE = Path(__file__).with_name("places.cu")
+
+
+class Place(ABC):
+    name: str
+    xp: Any  # the array library that holds the sources, and gives the expected results
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self._noise: Any = ()
+
+    @abstractmethod
+    def random_words(self, count: int) -> Any:
+        """Aligned 64-bit words. A longer draw starts with the words of a shorter one."""
+
+    @abstractmethod
+    def array(self, case: Case) -> Any:
+        """The case's source, over random data."""
+
+    @abstractmethod
+    def equal(self, a: Any, b: Any) -> bool:
+        """Compare two flat arrays of as many bytes."""
+
+    @abstractmethod
+    def plain_copy(self, dst: Any, src: Any) -> Any:
+        """Copy flat bytes as fast as the device can, and return `dst`."""
+
+    def traffic(self, case: Case) -> float:
+        return 1.0
+
+    def clock(self, nbytes: int) -> Clock:
+        """The clock for work on the default stream."""
+        return self.wall_clock
+
+    def finish(self, result: object) -> None:
+        if hasattr(result, "block_until_ready"):
+            result.block_until_ready()
+
+    def wall_clock(self, loop: Loop, count: int) -> float:
+        def timed(calls: int) -> float:
+            start = time.perf_counter()
+            self.finish(loop(calls))
+            return time.perf_counter() - start
+
+        settle()
+        # A first call wakes the contender's threads and fills the cache, unless it is too long
+        # for that to matter.
+        first = timed(1)
+        return first if count == 1 and first > _LONG_SECONDS else timed(count)
+
+    def noise(self, nbytes: int) -> Any:
+        if len(self._noise) < nbytes:
+            self._noise = self.random_words(math.ceil(nbytes * 1.1 / 8)).view(np.uint8)
+        return self._noise[:nbytes]
+
+    def storage(self, case: Case) -> Any:
+        data = self.noise(case.storage_size * case.itemsize)
+        return data & 1 if case.dtype == "bool" else data
+
+    def poisoned(self, nbytes: int) -> Any:
+        return self.xp.full(nbytes, POISON, np.uint8)
+
+
+class Host(Place):
+    name, xp = "cpu", np
+
+    def random_words(self, count: int) -> Any:
+        block = np.empty(count + 8, np.uint64)
+        words = block[-block.ctypes.data % 64 // 8 :][:count]
+        source = np.random.SFC64(self.seed)
+        for start in range(0, count, 64 * KIB):
+            part = words[start : start + 64 * KIB]
+            part[:] = source.random_raw(len(part)) & _KEPT | _SET
+        return words
+
+    def array(self, case: Case) -> Any:
+        return case.over(self.storage(case))
+
+    def equal(self, a: Any, b: Any) -> bool:
+        parts = (slice(start, start + MIB) for start in range(0, len(a), MIB))
+        return all(np.array_equal(a[part], b[part]) for part in parts)
+
+    @cached_property
+    def _threads(self) -> tuple[int, ThreadPoolExecutor]:
+        return interop.thread_count(), ThreadPoolExecutor(interop.thread_count())
+
+    def plain_copy(self, dst: Any, src: Any) -> Any:
+        threads, pool = self._threads
+        # Waking a thread for less than a mebibyte would only slow the copy.
+        step = math.ceil(len(src) / max(1, min(threads, len(src) // MIB)))
+        others = [
+            pool.submit(np.copyto, dst[start : start + step], src[start : start + step])
+            for start in range(step, len(src), step)
+        ]
+        np.copyto(dst[:step], src[:step])
+        for other in others:
+            other.result()
+        return dst
+
+
+class Cuda(Place):
+    name = "cuda"
+    _GRID = (4096,), (256,)
+    _LARGE = 32 * MIB
+    _CYCLES_PER_SECOND = 3e9  # above any card's
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        interop.empty((1,), "uint8", device="cuda")  # says what is missing, if anything is
+        import cupy
+
+        self.xp = cupy
+        self._kernel = cupy.RawModule(code=CUDA_SOURCE.read_text()).get_function
+
+    def random_words(self, count: int) -> Any:
+        words = self.xp.empty(count, np.uint64)
+        arguments = words, np.uint64(count), np.uint64(self.seed), _KEPT, _SET
+        self._kernel("fill")(*self._GRID, arguments)
+        self.finish(words)  # JAX reads them on a stream of its own
+        return words
+
+    def array(self, case: Case) -> Any:
+        first = self.storage(case).data + case.offset * case.itemsize
+        strides = tuple(stride * case.itemsize for stride in case.strides)
+        return self.xp.ndarray(case.shape, case.dtype, first, strides)
+
+    def equal(self, a: Any, b: Any) -> bool:
+        differs = self.xp.zeros(1, np.int32)
+        self._kernel("compare")(*self._GRID, (a, b, np.uint64(len(a)), differs))
+        return not differs.item()
+
+    def plain_copy(self, dst: Any, src: Any) -> Any:
+        dst.data.copy_from_device_async(src.data, src.nbytes)
+        return dst
+
+    def traffic(self, case: Case) -> float:
+        size = case.itemsize
+        strides = [stride * size for stride in case.strides]
+        loaded = SECTOR * fewest_sectors(case.shape, strides, size, case.lowest * size % SECTOR)
+        return (loaded + case.nbytes) / (2 * case.nbytes)
+
+    def clock(self, nbytes: int) -> Clock:
+        return self.event_clock if nbytes >= self._LARGE else self.wall_clock
+
+    def finish(self, result: object) -> None:
+        super().finish(result)
+        self.xp.cuda.runtime.deviceSynchronize()
+
+    def event_clock(self, loop: Loop, count: int) -> float:
+        """Device time alone: the stream is held up until the host has queued every call."""
+        began = time.perf_counter()
+        loop(count)
+        queueing = time.perf_counter() - began
+        start, stop = self.xp.cuda.Event(), self.xp.cuda.Event()
+        cycles = min(2 * queueing + 1e-4, 0.05) * self._CYCLES_PER_SECOND
+        self._kernel("hold")((1,), (1,), (np.int64(cycles),))
+        start.record()
+        loop(count)
+        stop.record()
+        stop.synchronize()
+        return float(self.xp.cuda.get_elapsed_time(start, stop)) / 1000
+
+
+PLACES: dict[str, type[Host | Cuda]] = {"cpu": Host, "cuda": Cuda}

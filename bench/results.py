@@ -1,0 +1,134 @@
+"""What a run measured, and the JSON file that stores it."""
+
+import json
+import math
+import statistics
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .cases import Case
+from .units import bytes_text
+
+FORMAT, VERSION = "interop-bench", 1
+
+# Contenders that are not peers.
+OURS, PLAIN_COPY, READ_VIEW, READ_COPY = "interop", "plain copy", "read view", "read copy"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One contender's call, and the seconds that it took in each round."""
+
+    statement: str
+    seconds: list[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    @property
+    def spread(self) -> float:
+        """Half the distance between the quartiles, as a share of the median."""
+        low, _, high = statistics.quantiles(self.seconds, method="inclusive")
+        return (high - low) / 2 / self.median
+
+
+@dataclass
+class Row:
+    """One job, done by each contender. `size` is the size asked for, and `nbytes` the real one."""
+
+    suite: str
+    label: str
+    size: int
+    nbytes: int
+    case: Case | None = None
+    traffic: float = 1.0  # the memory that the job must touch, over what a plain copy touches
+    timings: dict[str, Timing] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    skipped: str | None = None
+
+    @property
+    def layout_text(self) -> str:
+        return f"{self.case.dtype} {'x'.join(map(str, self.case.shape))}" if self.case else ""
+
+    @property
+    def title(self) -> str:
+        size = bytes_text(self.nbytes) if self.nbytes and not self.case else ""
+        return f"{self.label} {self.layout_text or size}".strip()
+
+    def lead(self, rivals: Iterable[str] | None = None) -> float | None:
+        """interop's speed over that of the fastest rival: by default, of every peer."""
+        names = self.timings.keys() - {OURS, PLAIN_COPY} if rivals is None else rivals
+        times = [self.timings[name].median for name in names if name in self.timings]
+        return min(times) / self.timings[OURS].median if times and OURS in self.timings else None
+
+    def share_of_copy(self) -> float | None:
+        lead = self.lead([PLAIN_COPY])
+        return None if lead is None else lead * self.traffic
+
+    def reads_to_pay(self) -> float | None:
+        """The reads after which a copy has saved its cost; infinite if it saves only noise."""
+        if not {OURS, READ_VIEW, READ_COPY} <= self.timings.keys():
+            return None
+        view, copy = self.timings[READ_VIEW], self.timings[READ_COPY]
+        saved = view.median - copy.median
+        noise = view.median * max(view.spread + copy.spread, 0.05)
+        return math.ceil(self.timings[OURS].median / saved) if saved > noise else math.inf
+
+
+_Key = TypeVar("_Key")
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], _Key]) -> dict[_Key, list[Row]]:
+    groups: dict[_Key, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+@dataclass
+class Run:
+    command: str
+    started: str
+    device: str
+    seed: int
+    machine: dict[str, str]
+    absent: dict[str, str]  # peers that were asked for and left out, with the cause
+    planned: int = 0
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return any(OURS in row.failures for row in self.rows)
+
+    def of(self, suite: str) -> list[Row]:
+        return [row for row in self.rows if row.suite == suite]
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        try:
+            stored = json.loads(path.read_text())
+            kind, version = stored.pop("format"), stored.pop("version")
+            if (kind, version) == (FORMAT, VERSION):
+                return cls(**{**stored, "rows": [_row(row) for row in stored["rows"]]})
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path} does not hold results ({error!r}); give a file that --json wrote"
+            ) from None
+        raise ValueError(
+            f"{path} is version {version} of {kind!r}, and this interop-bench reads version "
+            f"{VERSION} of {FORMAT!r}; read it with the release that wrote it"
+        )
+
+
+def _row(stored: dict[str, Any]) -> Row:
+    case = stored["case"]
+    if case is not None:
+        case = Case(**{**case, "shape": tuple(case["shape"]), "strides": tuple(case["strides"])})
+    timings = {name: Timing(**timing) for name, timing in stored["timings"].items()}
+    return Row(**{**stored, "case": case, "timings": timings})

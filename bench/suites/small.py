@@ -1,0 +1,96 @@
+"""Jobs so small that the cost is that of the calls: one tiny tensor, and a tree of many."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import interop
+
+from .. import tensors
+from ..cases import Case, dense
+from ..results import OURS, Row
+from ..trials import Entries, Entry, Selection, Trial
+
+LEAVES = 500
+_TRANSPOSE = dense("transpose", "float32", (8, 16)).permuted((1, 0))
+
+
+def transpose_trials(chosen: Selection) -> Iterator[Trial]:
+    for framework in _strided_frameworks(chosen):
+        row = Row("small", framework, _TRANSPOSE.nbytes, _TRANSPOSE.nbytes, _TRANSPOSE)
+        yield Trial(row, partial(_compacting_one, chosen, framework))
+
+
+def tree_trials(chosen: Selection) -> Iterator[Trial]:
+    rng, leaves, nbytes = random.Random(chosen.place.seed), [], 0
+    for _ in range(LEAVES):
+        rows, columns = rng.randint(8, 64), rng.randint(8, 64)
+        # Each has memory of its own, since interop would copy tied tensors only once.
+        leaves.append(Case("leaf", "float32", (rows, columns), (1, rows), nbytes // 4))
+        nbytes += -(-leaves[-1].nbytes // 256) * 256
+    total = sum(leaf.nbytes for leaf in leaves)
+    for framework in _strided_frameworks(chosen):
+        row = Row("trees", f"compact {framework}", total, total)
+        yield Trial(row, partial(_compacting_tree, chosen, framework, leaves))
+    if "torch" in chosen.peers:
+        row = Row("trees", f"share torch -> {chosen.frameworks[0]}", total, total)
+        yield Trial(row, partial(_sharing_tree, chosen, leaves))
+
+
+def _strided_frameworks(chosen: Selection) -> list[str]:
+    return [name for name in chosen.frameworks if name != "jax"]
+
+
+def _own_way(framework: str) -> str:
+    return "x.contiguous()" if framework == "torch" else "ascontiguousarray(x)"
+
+
+def _entries(
+    chosen: Selection, statements: dict[str, str], is_right: Callable[[Any], bool], **data: Any
+) -> Entries:
+    xp = chosen.place.xp
+    calls = (interop.compact, interop.to, xp.ascontiguousarray, xp.from_dlpack)
+    names = dict(zip(("compact", "to", "ascontiguousarray", "from_dlpack"), calls, strict=True))
+    rest = names | data, is_right, chosen.place.wall_clock
+    return {name: partial(Entry, statement, *rest) for name, statement in statements.items()}
+
+
+def _is_compacted(chosen: Selection, case: Case) -> Callable[[Any], bool]:
+    place = chosen.place
+    return tensors.holds(place.xp.ascontiguousarray(place.array(case)), place)
+
+
+def _compacting_one(chosen: Selection, framework: str) -> Entries:
+    x = tensors.tensor(framework, _TRANSPOSE, chosen.place)
+    statements = {OURS: "compact(x)", framework: _own_way(framework)}
+    return _entries(chosen, statements, _is_compacted(chosen, _TRANSPOSE), x=x)
+
+
+def _tree(chosen: Selection, framework: str, leaves: Sequence[Case]) -> dict[str, Any]:
+    chosen.place.storage(leaves[-1])  # drawn once, not each time that the leaves outgrow it
+    return {
+        f"layer{i}": tensors.tensor(framework, leaf, chosen.place) for i, leaf in enumerate(leaves)
+    }
+
+
+def _each(tests: Sequence[Callable[[Any], bool]]) -> Callable[[Any], bool]:
+    return lambda tree: all(test(x) for test, x in zip(tests, tree.values(), strict=True))
+
+
+def _compacting_tree(chosen: Selection, framework: str, leaves: Sequence[Case]) -> Entries:
+    tree = _tree(chosen, framework, leaves)
+    loop = f"{{key: {_own_way(framework)} for key, x in tree.items()}}"
+    is_right = _each([_is_compacted(chosen, leaf) for leaf in leaves])
+    return _entries(chosen, {OURS: "compact(tree)", framework: loop}, is_right, tree=tree)
+
+
+def _sharing_tree(chosen: Selection, leaves: Sequence[Case]) -> Entries:
+    tree, target = _tree(chosen, "torch", leaves), chosen.frameworks[0]
+    call = "x.numpy()" if target == "numpy" else "from_dlpack(x)"
+    statements = {
+        OURS: f"to(tree, {target!r})",
+        "torch": f"{{key: {call} for key, x in tree.items()}}",
+    }
+    is_right = _each([tensors.shares(x) for x in tree.values()])
+    return _entries(chosen, statements, is_right, tree=tree)

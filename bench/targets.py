@@ -1,0 +1,109 @@
+"""The project's speed targets, each judged on ratios from one run."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .results import OURS, Row, Run
+from .suites.copies import EVERYDAY
+from .suites.pairs import NATIVE, SHORTCUT
+from .units import MIB
+
+Score = Callable[[Row], float | None]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A least score. `judged` is "mean" (geometric), "worst", or "class" (the worst class mean)."""
+
+    text: str
+    least: float
+    judged: str
+    suite: str
+    score: Score
+    covers: Callable[[Row], bool] = lambda row: True
+
+
+class Verdict(NamedTuple):
+    target: Target
+    scores: list[tuple[float, str]]  # with what each belongs to, worst first
+
+    @property
+    def measured(self) -> float:
+        values = [value for value, _ in self.scores]
+        return statistics.geometric_mean(values) if self.target.judged == "mean" else values[0]
+
+    @property
+    def met(self) -> bool:
+        return self.measured >= self.target.least
+
+
+def _over(*rivals: str) -> Score:
+    return lambda row: row.lead(rivals)
+
+
+def _is(*labels: str) -> Callable[[Row], bool]:
+    return lambda row: row.label in labels
+
+
+def _large(size: int, *, moving: bool = False) -> Callable[[Row], bool]:
+    return lambda row: (
+        row.size >= size and (not moving or (row.case is not None and row.case.moves_inner_axis))
+    )
+
+
+def _is_ttc(row: Row) -> bool:
+    return row.label.lower().startswith("ttc")
+
+
+def _import_headroom(row: Row) -> float | None:
+    return 0.030 / row.timings[OURS].median if OURS in row.timings else None
+
+
+def _host_targets() -> Iterator[Target]:
+    peers, copy = _over("numpy", "torch", "jax"), Row.share_of_copy
+    moving, tvm = _large(MIB, moving=True), _over("tvm-ffi")
+    yield Target("compact, inner axis moves / best peer", 2.5, "mean", "compact", peers, moving)
+    yield Target("compact, any case / best peer", 0.9, "worst", "compact", peers, _large(MIB))
+    for least, judged in ((0.65, "mean"), (0.35, "worst")):
+        yield Target("copy_into, TTC cases / plain copy", least, judged, "copy-into", copy, _is_ttc)
+    yield Target("view of NumPy / tvm-ffi", 2, "worst", "view", tvm, _is("numpy"))
+    yield Target("view of torch / tvm-ffi", 1, "worst", "view", tvm, _is("torch"))
+    yield Target("to, sharing / from_dlpack", 2, "worst", "share", _over(NATIVE))
+    yield Target("to, sharing / Tensor.numpy, from_numpy", 1, "worst", "share", _over(SHORTCUT))
+    yield Target("512-byte transpose / torch", 1, "worst", "small", _over("torch"))
+    yield Target("512-byte transpose / NumPy", 1 / 1.5, "worst", "small", _over("numpy"))
+    yield Target("import on top of NumPy / 30 ms", 1, "worst", "import", _import_headroom)
+    for case in EVERYDAY:
+        text, rivals = f"{case.kind} / NumPy, torch", _over("numpy", "torch")
+        yield Target(text, 2, "worst", "everyday", rivals, _is(case.kind))
+
+
+def _cuda_targets() -> Iterator[Target]:
+    peers, copy = _over("torch", "cupy"), Row.share_of_copy
+    large, moving = _large(256 * MIB), _large(256 * MIB, moving=True)
+    for suite in ("compact", "copy-into"):
+        for least, judged in ((0.9, "mean"), (0.7, "class")):
+            yield Target(f"{suite} / device copy", least, judged, suite, copy, large)
+        for least, judged in ((2, "mean"), (0.95, "worst")):
+            text = f"{suite}, inner axis moves / torch, CuPy"
+            yield Target(text, least, judged, suite, peers, moving)
+    yield Target("small tensor / Tensor.contiguous", 1, "worst", "small", _over("torch"))
+    text = "tree / a loop of Tensor.contiguous"
+    yield Target(text, 5, "worst", "trees", _over("torch"), _is("compact torch"))
+
+
+def verdicts(run: Run) -> Iterator[Verdict]:
+    for target in _host_targets() if run.device == "cpu" else _cuda_targets():
+        rows = filter(target.covers, run.of(target.suite))
+        scored = [(score, row) for row in rows if (score := target.score(row)) is not None]
+        if target.judged == "class":
+            yield Verdict(target, sorted(_class_means(scored)))
+        else:
+            yield Verdict(target, sorted((score, row.title) for score, row in scored))
+
+
+def _class_means(scored: Sequence[tuple[float, Row]]) -> Iterator[tuple[float, str]]:
+    for label in {row.label for _, row in scored}:
+        yield statistics.geometric_mean(s for s, row in scored if row.label == label), label
