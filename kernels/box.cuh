@@ -1,7 +1,7 @@
-// Box: any rearrangement of a small sub-tensor, for layouts whose contiguous runs are short. A block
-// stages the source's runs in shared memory, moves the elements one by one into an image of the
-// destination's runs, and stores those as chunks. With SCATTER, for destinations with gaps, it moves
-// the elements straight to the destination.
+// Box: any rearrangement of a small sub-tensor, for layouts whose contiguous runs are short. A
+// block stages the source's runs in shared memory, moves the elements one by one into an image of
+// the destination's runs, and stores those as chunks. With SCATTER, for destinations with gaps, it
+// moves the elements straight to the destination.
 //
 // Both images keep the phase that each byte has in global memory, so chunks move unshifted and
 // an element's place is still a sum over its coordinates.
@@ -110,7 +110,8 @@ INLINE void take_steps(char* to, const char* from, const Offsets* steps, u32 cou
     move<Element, GROUP>(to, from, steps + first);
   }
 #pragma unroll 1
-  for (u32 step = count - count % GROUP; step < count; ++step) move<Element, 1>(to, from, steps + step);
+  for (u32 step = count - count % GROUP; step < count; ++step)
+    move<Element, 1>(to, from, steps + step);
 }
 
 INLINE void store_runs(char* dst, const char* image, const Runs& runs) {
@@ -133,7 +134,8 @@ INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
   const Offsets place = p.places.locate(threadIdx.x);
   char* to = SCATTER ? dst + place.dst : keep_in_register(dst_image + place.dst);
   const char* from = keep_in_register(src_image + (place.src - p.loads.lowest));
-  const u32 count = (threadIdx.x < p.threads) * p.common_steps + (threadIdx.x < p.busiest) * p.extra_steps;
+  const u32 count =
+      (threadIdx.x < p.threads) * p.common_steps + (threadIdx.x < p.busiest) * p.extra_steps;
   finish_staging();
   if (p.width == 1) take_steps<u8>(to, from, p.steps, count);
   else if (p.width == 2) take_steps<u16>(to, from, p.steps, count);

@@ -57,7 +57,8 @@ struct Nest {
     for (u32 i = 0; i < inner_rank; ++i) {
       const Axis& axis = inner[i];
 #pragma unroll
-      for (int k = 0; k < N; ++k) offsets[k].advance(axis.size.take_digit(indices[k]), axis.strides);
+      for (int k = 0; k < N; ++k)
+        offsets[k].advance(axis.size.take_digit(indices[k]), axis.strides);
     }
 #pragma unroll
     for (int k = 0; k < N; ++k) offsets[k].advance(indices[k], slowest);

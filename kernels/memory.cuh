@@ -3,13 +3,30 @@
 using Vector = uint4;
 constexpr int CHUNK = sizeof(Vector);
 
-template <int BYTES> struct UnsignedOf;
-template <> struct UnsignedOf<1> { using Type = u8; };
-template <> struct UnsignedOf<2> { using Type = u16; };
-template <> struct UnsignedOf<4> { using Type = u32; };
-template <> struct UnsignedOf<8> { using Type = u64; };
-template <> struct UnsignedOf<16> { using Type = Vector; };
-template <int BYTES> using Unsigned = typename UnsignedOf<BYTES>::Type;
+template <int BYTES>
+struct UnsignedOf;
+template <>
+struct UnsignedOf<1> {
+  using Type = u8;
+};
+template <>
+struct UnsignedOf<2> {
+  using Type = u16;
+};
+template <>
+struct UnsignedOf<4> {
+  using Type = u32;
+};
+template <>
+struct UnsignedOf<8> {
+  using Type = u64;
+};
+template <>
+struct UnsignedOf<16> {
+  using Type = Vector;
+};
+template <int BYTES>
+using Unsigned = typename UnsignedOf<BYTES>::Type;
 
 template <typename T>
 INLINE T load(const char* address) {
@@ -72,7 +89,9 @@ INLINE Part part_within(int at, int length) { return {max(-at, 0), min(length - 
 struct Extent {
   int low, high;
 
-  INLINE bool holds(int offset, int length) const { return low <= offset && offset <= high - length; }
+  INLINE bool holds(int offset, int length) const {
+    return low <= offset && offset <= high - length;
+  }
 };
 
 // Reads a part of the vector at `address`, and nothing more. Only the ends of a source need it.

@@ -17,7 +17,8 @@ struct Params {
 INLINE Window fetch_for(const char* src, int row, int at, Part part, const Params& p) {
   if (STEP == 1) return fetch(src, row + at, part, p.extent);
   if (STEP == 0) return fetch(src, row, {0, p.width}, p.extent);
-  return fetch(src, row + (p.width - CHUNK - at), {CHUNK - part.last, CHUNK - part.first}, p.extent);
+  return fetch(src, row + (p.width - CHUNK - at), {CHUNK - part.last, CHUNK - part.first},
+               p.extent);
 }
 
 INLINE Vector arrange(Vector v, const Params& p) {
@@ -50,5 +51,6 @@ INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
     if (!parts[k].is_empty()) windows[k] = fetch_for(src, rows[k].src, at, parts[k], p);
   }
 #pragma unroll
-  for (int k = 0; k < PER_THREAD; ++k) store_part(chunks[k], arrange(windows[k].extract(), p), parts[k]);
+  for (int k = 0; k < PER_THREAD; ++k)
+    store_part(chunks[k], arrange(windows[k].extract(), p), parts[k]);
 }

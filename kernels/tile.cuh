@@ -3,8 +3,8 @@
 // rows of TILE_X elements, and writes their columns.
 //
 // SKEW is 0 if every row and column is whole chunks. Otherwise each column is moved back until it
-// starts on a multiple of SKEW bytes, so that only the two ends of Y are stored in pieces; the block
-// reads a halo of earlier rows for that.
+// starts on a multiple of SKEW bytes, so that only the two ends of Y are stored in pieces; the
+// block reads a halo of earlier rows for that.
 
 using Element = Unsigned<WIDTH>;
 
@@ -18,7 +18,8 @@ constexpr int ROUNDS = SKEW ? (TILE_CHUNKS - 1) / (5 * THREADS) + 1 : 1;
 constexpr int LOADS = (TILE_CHUNKS - 1) / (ROUNDS * THREADS) + 1;
 
 // A strip is the columns that share a bank of shared memory. A warp reads 8 chunks down each of
-// 4 strips, and one chunk of padding after each band of PER_CHUNK rows gives every lane its own bank.
+// 4 strips, and one chunk of padding after each band of PER_CHUNK rows gives every lane its own
+// bank.
 constexpr int STRIP = WIDTH < 4 ? 4 / WIDTH : 1;
 constexpr int STRIPS = TILE_X / STRIP * CHUNKS_Y / THREADS;
 constexpr u32 BAND = PER_CHUNK * CHUNKS_X + 1;
@@ -46,7 +47,8 @@ struct Params {
 
 INLINE u32 slot_of(u32 index) { return index + index / (BAND - 1); }
 
-INLINE void load_rows(Vector* tile, u32 first, const char* src, int origin, int x0, int y0, const Params& p) {
+INLINE void load_rows(Vector* tile, u32 first, const char* src, int origin, int x0, int y0,
+                      const Params& p) {
   u32 ys[LOADS];
   Offsets rows[LOADS];
   bool wanted[LOADS];
@@ -107,7 +109,8 @@ INLINE Vector join(const Cell* cells, int column) {
 // Reads PER_CHUNK cells downwards from row `y` of the tile, `x` elements in.
 template <typename Cell>
 INLINE void read_down(Cell* cells, Vector* tile, u32 x, u32 y) {
-  char* top = keep_in_register(reinterpret_cast<char*>(tile + y * CHUNKS_X + y / PER_CHUNK) + x * WIDTH);
+  char* top =
+      keep_in_register(reinterpret_cast<char*>(tile + y * CHUNKS_X + y / PER_CHUNK) + x * WIDTH);
   char* padded_top = keep_in_register(top + CHUNK);
   const u32 in_next_band = ~0u << (PER_CHUNK - y % PER_CHUNK);
 #pragma unroll
@@ -118,14 +121,15 @@ INLINE void read_down(Cell* cells, Vector* tile, u32 x, u32 y) {
 }
 
 // Writes the chunk that starts at row `y` of the tile, skew aside, for each column of one strip.
-INLINE void store_strip(char* dst, const Offsets* columns, Vector* tile, u32 x, u32 y,
-                        int x_left, int y0, int y_size) {
+INLINE void store_strip(char* dst, const Offsets* columns, Vector* tile, u32 x, u32 y, int x_left,
+                        int y0, int y_size) {
   if constexpr (SKEW == 0) {
     if (int(x) >= x_left || y0 + int(y) >= y_size) return;
     Unsigned<STRIP * WIDTH> cells[PER_CHUNK];
     read_down(cells, tile, x, y);
 #pragma unroll
-    for (int c = 0; c < STRIP; ++c) store(dst + (columns[c].dst + (y0 + int(y)) * WIDTH), join(cells, c));
+    for (int c = 0; c < STRIP; ++c)
+      store(dst + (columns[c].dst + (y0 + int(y)) * WIDTH), join(cells, c));
   } else {
 #pragma unroll
     for (int c = 0; c < STRIP; ++c) {
@@ -164,6 +168,7 @@ INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
   finish_staging();
 #pragma unroll
   for (int k = 0; k < STRIPS; ++k) {
-    store_strip(dst + origin.dst, columns + k * STRIP, tile, xs[k], ys[k], p.x.size - x0, y0, p.y.size);
+    store_strip(dst + origin.dst, columns + k * STRIP, tile, xs[k], ys[k], p.x.size - x0, y0,
+                p.y.size);
   }
 }

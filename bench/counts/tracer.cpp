@@ -55,8 +55,8 @@ struct Users {
   int writer = NOBODY, reader = NOBODY;
 
   bool races_with(int thread, bool writes) {
-    const bool race = (writer != NOBODY && writer != thread) ||
-                      (writes && reader != NOBODY && reader != thread);
+    const bool race =
+        (writer != NOBODY && writer != thread) || (writes && reader != NOBODY && reader != thread);
     if (writes) writer = thread;
     else reader = reader == NOBODY || reader == thread ? thread : SEVERAL;
     return race;
@@ -67,7 +67,9 @@ std::unordered_map<const void*, Place> places;
 std::vector<Users> users(__stop_shared_memory - __start_shared_memory);
 std::vector<u64> block_sectors[2], last_block_sectors[2];
 
-bool is_near(u64 address, Range range) { return address + MARGIN >= range.low && address < range.high + MARGIN; }
+bool is_near(u64 address, Range range) {
+  return address + MARGIN >= range.low && address < range.high + MARGIN;
+}
 
 void make_distinct(std::vector<u64>& values) {
   std::sort(values.begin(), values.end());
@@ -79,7 +81,8 @@ void record(const void* pointer, u64 size, bool writes, const void* code) {
   const u64 in_shared = address - reinterpret_cast<u64>(__start_shared_memory);
   Space space = SHARED;
   if (in_shared < users.size()) {
-    for (u64 i = in_shared; i < in_shared + size; ++i) trace.races += users.at(i).races_with(threadIdx.x, writes);
+    for (u64 i = in_shared; i < in_shared + size; ++i)
+      trace.races += users.at(i).races_with(threadIdx.x, writes);
   } else if (is_near(address, trace.src) || is_near(address, trace.dst)) {
     const Range allowed = writes ? trace.dst : trace.src;
     trace.out_of_bounds += address < allowed.low || address + size > allowed.high;
@@ -120,7 +123,8 @@ void count_passes(const Request& request) {
   const u64 lanes = BANKS * BANK_BYTES / std::max(request.size, BANK_BYTES);
   for (u64 first = 0; first < WARP; first += lanes) {
     u64 hits[BANKS] = {}, busiest = 0;
-    for (u64 word : units_touched(request, first, lanes, BANK_BYTES)) busiest = std::max(busiest, ++hits[word % BANKS]);
+    for (u64 word : units_touched(request, first, lanes, BANK_BYTES))
+      busiest = std::max(busiest, ++hits[word % BANKS]);
     trace.passes += busiest;
     trace.ideal_passes += busiest > 0;
   }
@@ -131,7 +135,8 @@ void count_passes(const Request& request) {
 void on_barrier() {
   for (const auto& [code, place] : places) {
     for (const std::vector<Request>& requests : place.requests) {
-      for (const Request& request : requests) (request.space == SHARED ? count_passes : count_sectors)(request);
+      for (const Request& request : requests)
+        (request.space == SHARED ? count_passes : count_sectors)(request);
     }
   }
   places.clear();
@@ -151,12 +156,12 @@ extern "C" u64 get_last_block_sectors(Space space, const u64** sectors) {
   return last_block_sectors[space].size();
 }
 
-#define HOOKS(suffix, size, ...)                                           \
-  void __tsan_read##suffix(void* address __VA_ARGS__) {                    \
-    record(address, size, false, __builtin_return_address(0));             \
-  }                                                                        \
-  void __tsan_write##suffix(void* address __VA_ARGS__) {                   \
-    record(address, size, true, __builtin_return_address(0));              \
+#define HOOKS(suffix, size, ...)                               \
+  void __tsan_read##suffix(void* address __VA_ARGS__) {        \
+    record(address, size, false, __builtin_return_address(0)); \
+  }                                                            \
+  void __tsan_write##suffix(void* address __VA_ARGS__) {       \
+    record(address, size, true, __builtin_return_address(0));  \
   }
 
 extern "C" {

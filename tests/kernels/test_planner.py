@@ -43,6 +43,12 @@ def test_a_copy_within_2_gib_takes_one_launch():
     assert {len(copy.launches()) for copy in benchmark_copies(0, 200 << 20)} == {1}
 
 
+def test_one_axis_too_many_takes_two_launches():
+    shape = (1000,) + (2,) * 16
+    sparse = Strided(shape, (32 << 16, *(32 << axis for axis in range(16))), 1)
+    assert len(Copy(Strided.row_major(shape, 1), sparse).launches()) == 2
+
+
 def test_a_long_run_takes_few_launches():
     run = Strided((), (), 60 << 30, phase=1)
     assert len(Copy(run, run).launches()) == 32

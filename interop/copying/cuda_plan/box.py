@@ -18,7 +18,6 @@ SCATTERING_BOX = Variant.of("box", "scatter", SCATTER=1)
 MAX_STEPS = 96
 MAX_BYTES_PER_THREAD = 128
 
-
 # Passes through shared memory for each warp's worth of elements read or written.
 FEW_PASSES = 1.15
 MANY_PASSES = 1.7

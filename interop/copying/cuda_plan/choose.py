@@ -1,7 +1,9 @@
 """Chooses a kernel for a copy, and cuts up a copy that is too large for one launch."""
 
+from collections.abc import Iterator
+
 from .box import plan_box
-from .elements import CHUNK, SECTOR, Axis, Elements, ceil_div
+from .elements import CHUNK, DST, SECTOR, SRC, Axis, Elements, ceil_div
 from .encoding import MAX_AXES
 from .gather import plan_gather
 from .launch import Launch
@@ -33,7 +35,7 @@ def _plan(
     if launch := _one_launch(copy, tuning):
         return (launch,)
     launches = []
-    for half, dst, src in _halves(copy):
+    for half, dst, src in _halves(copy, _axis_to_cut(copy)):
         if half not in known:
             known[half] = _plan(half, tuning, known)
         for variant, blocks, dst_offset, src_offset, params in known[half]:
@@ -42,8 +44,7 @@ def _plan(
 
 
 def _one_launch(copy: Elements, tuning: Tuning) -> Launch | None:
-    low, high = copy.src_extent
-    if max(copy.dst_span, high - low) > MAX_SPAN:
+    if copy.span > MAX_SPAN:
         return None
     if copy.size > tuning.small and (launch := _wide_launch(copy, tuning)):
         return launch
@@ -63,22 +64,23 @@ def _wide_launch(copy: Elements, tuning: Tuning) -> Launch | None:
     return plan_tile(copy, tuning) or plan_box(copy, tuning)
 
 
-def _halves(copy: Elements) -> list[tuple[Elements, int, int]]:
-    """Two copies that make up this one, each with its destination and source offset."""
-    low, high = copy.src_extent
-    too_long = 1 if copy.dst_span >= high - low else 2
-    reaches = [(axis[0] - 1) * abs(axis[too_long]) for axis in copy.axes]
-    index = reaches.index(max(reaches))
+def _axis_to_cut(copy: Elements) -> int:
+    """The one that reaches furthest; or, if only the rank is too high, the slowest short one."""
+    indices = range(len(copy.axes))
+    if copy.span > MAX_SPAN:
+        reaches = max(copy.reaches(DST), copy.reaches(SRC), key=sum)
+        return max(indices, key=reaches.__getitem__)
+    return min(reversed(indices), key=lambda index: copy.axes[index][0])
+
+
+def _halves(copy: Elements, index: int) -> Iterator[tuple[Elements, int, int]]:
+    """The two sides of a cut across an axis, each with its destination and source offset."""
     size, dst, src = copy.axes[index]
     middle = ceil_div(size, 2)
-    middle -= middle % 256 if middle > 1024 else 0  # keeps the second half aligned
-
-    def part(start: int, stop: int) -> tuple[Elements, int, int]:
-        kept = ((stop - start, dst, src),) if stop - start > 1 or len(copy.axes) == 1 else ()
+    if middle > 1024:
+        middle -= middle % 256  # keeps the second half as aligned as the first
+    for start, length in (0, middle), (middle, size - middle):
+        kept = ((length, dst, src),) if length > 1 else ()
         axes = copy.axes[:index] + kept + copy.axes[index + 1 :]
-        if axes[0][0] == 1:
-            axes = ((1, copy.width, copy.width),)
         phases = (copy.dst_phase + start * dst) % SECTOR, (copy.src_phase + start * src) % SECTOR
-        return Elements(copy.width, axes, *phases), start * dst, start * src
-
-    return [part(0, middle), part(middle, size)]
+        yield Elements.of(copy.width, axes, *phases), start * dst, start * src

@@ -9,6 +9,7 @@ SECTOR = 32  # the least that memory moves
 
 Axis = tuple[int, int, int]
 """Size, destination stride and source stride, the strides in bytes."""
+DST, SRC = 1, 2  # their places in an axis
 
 
 class Elements(NamedTuple):
@@ -32,9 +33,14 @@ class Elements(NamedTuple):
     def size(self) -> int:
         return size_of(self.axes)
 
+    def reaches(self, side: int) -> list[int]:
+        """How many bytes each axis adds to the span of one side."""
+        return [(axis[0] - 1) * abs(axis[side]) for axis in self.axes]
+
     @property
-    def dst_span(self) -> int:
-        return self.width + sum((size - 1) * dst for size, dst, _ in self.axes)
+    def span(self) -> int:
+        """The bytes from lowest to highest, on the side that has more."""
+        return self.width + max(sum(self.reaches(DST)), sum(self.reaches(SRC)))
 
     @property
     def src_extent(self) -> tuple[int, int]:
