@@ -2,7 +2,7 @@
 
 # For example: make bench ARGS='compact --sizes 64MiB --seed 7'
 bench: build
-	$(BIN)/python -m interop.bench --json bench-results/run.json --plots bench-results $(ARGS)
+	$(BIN)/python -m interop.bench --output bench-results $(ARGS)
 
 bench-pytest: build
 	$(BIN)/pytest tests/bench/test_entries.py --benchmark-only $(ARGS)

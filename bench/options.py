@@ -19,7 +19,7 @@ from .suites import SUITES
 COUNTS = "counts"
 _EXAMPLES = """
 examples:
-  interop-bench --json run.json --plots plots
+  interop-bench --output results
   interop-bench compact --classes transpose,mirror --sizes 1MiB,64MiB --seed 7
   interop-bench --shape 1080x1920x3 --strides 5760,3,-1 --dtype uint8 --pair numpy:torch
   interop-bench compact --device cuda --peers torch,cupy
@@ -119,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     group.add_argument("--every-case", action="store_true", help="do not fold long tables")
     group.add_argument("--json", type=Path, metavar="FILE", help="store the run")
     group.add_argument("--plots", type=Path, metavar="FOLDER", help="draw the run as PNG files")
+    group.add_argument("--output", type=Path, metavar="FOLDER", help="both: run.json and the plots")
     group.add_argument("--load", type=Path, metavar="FILE", help="show a stored run; time nothing")
     return parser
 
@@ -134,6 +135,9 @@ def parse(words: Sequence[str] | None) -> argparse.Namespace:
             joined.append(word)
     options = _parser().parse_intermixed_args(joined)
     options.words = joined
+    if options.output:
+        options.json = options.json or options.output / "run.json"
+        options.plots = options.plots or options.output
     options.given = [*_shaped_cases(options), *_listed_cases(options.cases)]
     if options.given and (options.sizes or options.classes):
         raise ValueError("--sizes and --classes draw cases; leave them out with your own cases")

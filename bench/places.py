@@ -20,6 +20,7 @@ from .units import KIB, MIB
 # With one bit of each byte cleared and the next set, no float is infinite, NaN or subnormal.
 _KEPT, _SET = np.uint64(0xBFBFBFBFBFBFBFBF), np.uint64(0x2020202020202020)
 _LONG_SECONDS = 0.02
+_THREAD_BYTES = MIB  # waking a thread for less would only slow a plain copy
 POISON = 0xFF
 CUDA_SOURCE = Path(__file__).with_name("places.cu")
 
@@ -108,9 +109,11 @@ class Host(Place):
         return interop.thread_count(), ThreadPoolExecutor(interop.thread_count())
 
     def plain_copy(self, dst: Any, src: Any) -> Any:
+        if len(src) < 2 * _THREAD_BYTES:
+            dst[...] = src
+            return dst
         threads, pool = self._threads
-        # Waking a thread for less than a mebibyte would only slow the copy.
-        step = math.ceil(len(src) / max(1, min(threads, len(src) // MIB)))
+        step = math.ceil(len(src) / min(threads, len(src) // _THREAD_BYTES))
         others = [
             pool.submit(np.copyto, dst[start : start + step], src[start : start + step])
             for start in range(step, len(src), step)

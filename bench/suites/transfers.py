@@ -29,7 +29,7 @@ def _trials(
     suite: str, chosen: Selection, entries: Callable[[Selection, Host, Case], Entries]
 ) -> Iterator[Trial]:
     host = Host(chosen.place.seed)
-    for size, case in chosen.cases(32 * MIB, each_class_once=True):
+    for size, case in chosen.cases(16 * MIB, each_class_once=True):
         row = Row(suite, case.kind, size, case.nbytes, case)
         yield Trial(row, partial(entries, chosen, host, case))
 
