@@ -142,7 +142,10 @@ def copy_into(dst, src, /, *, stream=None, detach=False):
     if source.flags & LAZY:
         source = resolved(src, origin, request)
     here: Decision = Decision(0, request.device_type, request.device_id, 0, 0)
-    work = stream_for(target if target.on_gpu() else source, goal, request, cython.address(here))
+    if target.on_gpu():
+        work = stream_for(target, goal, goal, request, cython.address(here))
+    else:
+        work = stream_for(source, origin, goal, request, cython.address(here))
     if not is_same(target, source):
         if intersect(target, source):
             source = copy_of(source, goal, request, cython.address(here), work)

@@ -133,14 +133,20 @@ def commit(request: Request) -> cython.int:
 
 @cython.cfunc
 def stream_for(
-    source: View, goal: Adapter, request: Request, decision: cython.pointer[Decision]
+    source: View,
+    origin: Adapter,
+    goal: Adapter,
+    request: Request,
+    decision: cython.pointer[Decision],
 ) -> object:
     """The stream for this tensor's CUDA work, if there is any. Also lets go of old holds."""
     if decision.device_type == CPU and not source.on_gpu():
         return None
     device: cython.int = source.device_id if decision.device_type == CPU else decision.device_id
     own = source._ready if source.on_gpu() and source.device_id == device else None
-    stream = request.work_stream(goal, device, own)
+    # Its own framework has just said which stream is current.
+    asked_already: cython.bint = own is not None and origin is goal and request.stream is None
+    stream = own if asked_already else request.work_stream(goal, device, own)
     holds.release_finished(stream, source._ready)
     return stream
 
@@ -222,7 +228,7 @@ def carry_out(
     if decision.reasons & LAZY_VALUES:
         source = resolved(x, origin, request)
         decide(source, goal, request, decision)
-    stream = stream_for(source, goal, request, decision)
+    stream = stream_for(source, origin, goal, request, decision)
     if decision.reasons & REPACKED:
         local = stream if stream is None or stream.device == source.device_id else source._ready
         source = subbyte.repacked(source, goal.framework.needs.sub_byte, local)

@@ -51,7 +51,7 @@ def test_pinned_buffers_are_reused_but_never_early(simulated):
         np.testing.assert_array_equal(simulated.cupy.read_late(result)(), VALUES + index)
 
 
-def test_a_tree_is_one_launch_for_each_variant(simulated):
+def test_a_tree_is_one_launch_for_each_variant(simulated, monkeypatch):
     trees = [
         [
             simulated.torch.late(VALUES[: 2 + index % 9, : 3 + index % 7].T + tree)
@@ -59,11 +59,9 @@ def test_a_tree_is_one_launch_for_each_variant(simulated):
         ]
         for tree in range(2)
     ]
-    # The first tree's table must outlive the second's upload.
-    keep = simulated.gpu.free
-    simulated.gpu.free = lambda *block: None
+    # A free would run the stream, and the first table must still be waiting for the second's turn.
+    monkeypatch.setattr(simulated.gpu, "free", lambda *block: None)
     results = [interop.compact(tree) for tree in trees]
-    simulated.gpu.free = keep
     assert simulated.gpu.counts["launch"] == 2
     assert not simulated.gpu.counts["synchronisation"]
     for tree in range(2):
