@@ -168,7 +168,9 @@ def test_packed_elements_on_the_gpu(rig, name):
     with rig.cupy.on(rig.stream("user")):
         interop.copy_into(packed, codes.view(dtype))
         dense = interop.compact(packed)
-    np.testing.assert_array_equal(interop.to(dense, "numpy").view(np.uint8), codes)
+    for view in (packed, dense):
+        seen = interop.to(view, "numpy", stream=rig.stream("user"))
+        np.testing.assert_array_equal(seen.view(np.uint8), codes)
 
 
 def test_a_tree_of_small_tensors(rig):

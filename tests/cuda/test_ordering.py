@@ -267,3 +267,12 @@ def test_graph_capture(rig):
         np.testing.assert_array_equal(rig.torch.read_late(result)(), newer.T)
     for result in (from_earlier, tree["b"]):
         np.testing.assert_array_equal(rig.torch.read_late(result)(), values.T)
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_view_on_another_stream_follows_its_producers_later_writes(rig, copy):
+    managed = rig.cupy.managed(fresh_values())
+    view = interop.view(managed, stream=rig.stream("user"))
+    rig.keep_busy(rig.stream("legacy"))
+    interop.copy_into(managed, rig.cupy.late(newer := fresh_values()))
+    np.testing.assert_array_equal(interop.to(view, "numpy", copy=copy), newer)

@@ -86,6 +86,12 @@ def test_between_gpus(simulated, values, order):
         np.testing.assert_array_equal(simulated.torch.read_late(result)(), values)
 
 
+def test_copy_into_another_gpu_on_a_third_stream(simulated):
+    dst = simulated.torch.late(-VALUES, device=1)
+    interop.copy_into(dst, simulated.cupy.late(VALUES), stream=simulated.stream("user", 1))
+    np.testing.assert_array_equal(simulated.torch.read_late(dst)(), VALUES)
+
+
 def test_a_jax_array_outlives_its_copy_to_another_gpu(simulated):
     result = interop.to(simulated.jax.late(VALUES), "cupy", device="cuda:1")
     np.testing.assert_array_equal(simulated.cupy.read_late(result)(), VALUES)
