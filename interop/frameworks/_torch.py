@@ -6,12 +6,16 @@ from cython.cimports.interop._capsules import table_of
 from cython.cimports.interop._dlpack import borrow, hand_to
 from cython.cimports.interop._view import LAZY, View
 from cython.cimports.interop.abi import ExchangeTable
+from cython.cimports.libc.stdint import uintptr_t
+from torch.autograd import forward_ad
 
 from interop._dlpack import read_capsule
-from interop.errors import InteropError, UnsupportedError
+from interop.errors import InteropError, InvalidTensorError, UnsupportedError
 from interop.frameworks import torch_cuda
 
 table = cython.declare(cython.pointer[ExchangeTable], table_of(torch.Tensor))
+Tensor = cython.declare(object, torch.Tensor)
+Parameter = cython.declare(object, torch.nn.Parameter)
 # torch's own methods, whatever a subclass puts in their place.
 is_neg = cython.declare(object, torch._C.TensorBase.is_neg)
 is_conj = cython.declare(object, torch._C.TensorBase.is_conj)
@@ -20,13 +24,29 @@ current_stream = cython.declare(object, torch_cuda.current_stream)
 
 
 def read(x, work_stream):
+    if type(x) is Tensor or type(x) is Parameter:
+        return read_plain(x)
+    with torch._C.DisableTorchFunctionSubclass():
+        return read_plain(x)
+
+
+@cython.cfunc
+def read_plain(x: object) -> View:
     view: View
     try:
         view = borrow(table, x) if table else read_capsule(torch.to_dlpack(x))
         # The storage, not the tensor: `x.data = y`, as in Module.to(), would free it under us.
-        view._owner = storage_of(x) if table else (view._owner, storage_of(x))
+        storage = storage_of(x)
+        view._owner = storage if table else (view._owner, storage)
+        # torch adds the offset even to a null base, so the pointer alone proves nothing.
+        base: uintptr_t = storage.data_ptr()
+        end: uintptr_t = base + cython.cast(uintptr_t, storage.nbytes())
     except (BufferError, NotImplementedError, RuntimeError) as error:
         raise refusal(x, error) from error
+    if view.measured.size and (not base or cython.cast(uintptr_t, view.data + view.stop) > end):
+        raise refusal(x, None)
+    if not view.measured.size and torch.nn.parameter.is_lazy(x):
+        raise refusal(x, None)
     # No export of torch's applies these two bits.
     if is_neg(x) or (view.element.is_complex and is_conj(x)):
         view.flags |= LAZY
@@ -37,7 +57,9 @@ def read(x, work_stream):
 
 @cython.cfunc
 def refusal(x: object, error: object) -> object:
-    if x.is_nested:
+    if torch.nn.parameter.is_lazy(x):
+        kind, remedy = "uninitialised", "run its lazy module once"
+    elif x.is_nested:
         kind, remedy = "nested", "pass x.unbind() or x.to_padded_tensor(0)"
     elif x.layout != torch.strided:
         kind, remedy = str(x.layout).removeprefix("torch.").lstrip("_"), "pass x.to_dense()"
@@ -49,12 +71,29 @@ def refusal(x: object, error: object) -> object:
         kind, remedy = "multi-device", "pass x.full_tensor() or x.to_local()"
     elif hasattr(x, "get_mask"):
         kind, remedy = "masked", "pass x.to_tensor(value)"
+    elif error is None or isinstance(error, InvalidTensorError):
+        kind = "fake, traced, wrapped or freed"
+        remedy = "pass the plain tensor that holds its values, outside tracing"
     elif isinstance(error, InteropError):
         return type(error)(*error.args)
     else:
         kind = "traced or unexportable"
         remedy = "convert it outside vmap, grad and tracing, or cast it to a plain dtype"
     return UnsupportedError(f"this {kind} {x.dtype} tensor has no plain memory to share; {remedy}")
+
+
+def requires_grad(x):
+    """In reverse mode, or in forward mode, where a tensor carries a tangent and no flag."""
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:
+        return True
+    if type(x) is Tensor or type(x) is Parameter:
+        return x.requires_grad
+    with torch._C.DisableTorchFunctionSubclass():
+        return x.requires_grad
+
+
+def grad_enabled():
+    return torch.is_grad_enabled() or forward_ad._current_level >= 0  # no_grad stops no tangent
 
 
 def wrap(view: View):

@@ -1,7 +1,5 @@
 """PyTorch."""
 
-import operator
-
 import torch
 
 from interop import dtypes
@@ -23,8 +21,8 @@ FRAMEWORK = Framework(
         cuda_align=0,
         sub_byte="pairs",
     ),
-    requires_grad=operator.attrgetter("requires_grad"),
-    grad_enabled=torch.is_grad_enabled,
+    requires_grad=_torch.requires_grad,
+    grad_enabled=_torch.grad_enabled,
     written=torch.autograd.graph.increment_version,
     resolve=lambda x: x.detach().resolve_conj().resolve_neg(),
     current_stream=torch_cuda.current_stream,
