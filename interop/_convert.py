@@ -195,7 +195,9 @@ def prepare(x: object, origin: Adapter, goal: Adapter, request: Request) -> obje
         raise reasons.copy_required(source, plan_of(source, goal, cython.address(decision)))
 
     tie = None
-    if decision.reasons and request.copies is not None and source.measured.size:
+    # One address can stand for a conjugate and for a negation, so lazy tensors are never tied.
+    can_tie: cython.bint = source.measured.size > 0 and not source.flags & LAZY
+    if decision.reasons and request.copies is not None and can_tie:
         tie = identity(source, goal)
         if tie in request.copies:
             return request.copies[tie][0]
@@ -212,8 +214,8 @@ def prepare(x: object, origin: Adapter, goal: Adapter, request: Request) -> obje
 def identity(view: View, goal: Adapter) -> object:
     """The same for two tensors that are one, as tied weights are."""
     axes = PyBytes_FromStringAndSize(cython.cast(cython.p_char, view.sizes), 16 * view.rank)
-    lazy: cython.int = view.flags & (LAZY | SWAPPED | BYTE_STRIDES)
-    return cython.cast(uintptr_t, view.data), axes, view.element, lazy, goal
+    reading: cython.int = view.flags & (SWAPPED | BYTE_STRIDES)
+    return cython.cast(uintptr_t, view.data), axes, view.element, reading, goal
 
 
 @cython.cfunc
