@@ -17,6 +17,7 @@ cdef enum Reason:  # to copy; reasons.py has the words
     COULD_CHANGE = 1024
     REPACKED = 2048
     TARGET_COPIES = 4096
+    OBJECTION = 8192
 
 cdef enum Layouts:
     ANY, FORWARD, DENSE, ROWS
@@ -36,6 +37,7 @@ cdef class Adapter:
     cdef object current_stream
     cdef object allocate
     cdef object written
+    cdef object objection
     cdef int layouts
     cdef int memory
     cdef int64_t host_align  # -1 if it lacks the device

@@ -17,6 +17,7 @@ from cython.cimports.interop._decision import (
     NEGATIVE_STRIDES,
     NEVER,
     NOT_DENSE,
+    OBJECTION,
     OTHER_DEVICE,
     PART_ELEMENTS,
     REPACKED,
@@ -68,7 +69,7 @@ class Adapter:
         self.cuda_align = -1 if needs.cuda_align is None else needs.cuda_align
         self.least_rank, self.most_rank = needs.ranks[0], needs.ranks[-1]
         self.canonical, self.is_view = needs.canonical, not framework.tensor_types
-        self.written, self.dtype_uses = framework.written, {}
+        self.written, self.objection, self.dtype_uses = framework.written, needs.objection, {}
 
 
 @cython.final
@@ -244,6 +245,8 @@ def decide(
         out.reasons |= REPACKED
     if view.measured.size:
         out.reasons |= layout_reasons(view, goal.layouts, out.order, out.align)
+    if goal.objection is not None and goal.objection(view):
+        out.reasons |= OBJECTION
     if use & COPIED:
         out.reasons |= TARGET_COPIES
     elif view.measured.size:
@@ -262,4 +265,5 @@ def plan_of(view: View, goal: Adapter, decision: cython.pointer[Decision]) -> ob
         destination=destination(decision),
         order="column-major" if decision.order == COLUMN_MAJOR else "row-major",
         align=decision.align,
+        objection=goal.objection(view) if decision.reasons & OBJECTION else None,
     )

@@ -20,6 +20,7 @@ _CAUSES = (
     "It is writable, and {target} assumes that it never changes (readonly=True shares it).",
     "{target} packs {dtype} in another way.",
     "{target} takes {dtype} only by a copy of its own.",
+    "{objection}",
 )
 
 

@@ -41,6 +41,9 @@ class Needs:
     #: How it stores types narrower than a byte: a byte each, packed, or packed and counted in
     #: pairs along the last axis. None takes each as it comes.
     sub_byte: Literal["padded", "packed", "pairs"] | None = "packed"
+    #: For a limit that no field above expresses: a sentence that says why a view must be copied,
+    #: or None. It raises `UnsupportedError` where no copy would help.
+    objection: Callable[[View], str | None] | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("layouts", LAYOUTS), ("memory", MEMORY_USES)):
