@@ -1,23 +1,28 @@
 """Finds the tensors in nested containers, and builds the same containers around others."""
 
-import copy
 import dataclasses
-from collections import ChainMap, UserDict, UserList, deque
+import gc
+from collections import OrderedDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
-from collections.abc import Set as AbstractSet
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FrameType, FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 from interop.errors import UnsupportedError
 
 # How to reach a child: the path of its parent, then a key or index, or an attribute's name.
 Path = tuple[Any, Any, bool] | None
-_SEQUENCES = (list, tuple, deque, UserList)
+
+# Subclasses of these are read and filled by the base's own methods, since theirs may refuse a
+# write, or pass it on to the original.
+_BASES = (OrderedDict, defaultdict, dict, list, tuple, deque, SimpleNamespace, object)
+_ATOMS = frozenset({str, bytes, int, float, bool, complex, type(None)})
+# The search for hidden tensors does not enter code, and gives up after this many other objects.
+_CODE = (type, ModuleType, FunctionType, FrameType)
 _SEARCH_LIMIT = 1000
 
 
 def is_container_type(kind: type) -> bool:
-    containers = (Mapping, SimpleNamespace, *_SEQUENCES)
+    containers = (Mapping, SimpleNamespace, list, tuple, deque, UserList)
     return issubclass(kind, containers) or dataclasses.is_dataclass(kind)
 
 
@@ -29,23 +34,16 @@ def path_text(path: Path) -> str:
     return "x" + "".join(reversed(steps))
 
 
-def _attributes(node: Any) -> dict[str, Any]:
-    found = dict(getattr(node, "__dict__", ()))
-    for kind in type(node).__mro__:
-        slots = vars(kind).get("__slots__", ())
-        for name in [slots] if isinstance(slots, str) else slots:
-            if not name.startswith("__") and hasattr(node, name):
-                found[name] = getattr(node, name)
-    return found
-
-
 @dataclasses.dataclass(slots=True)
 class _Branch:
     """A container, and those of its children that are tensors or have tensors in them."""
 
     node: Any
-    items: dict[Any, Any] = dataclasses.field(default_factory=dict)
-    attributes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    path: Path
+    items: dict[Any, "int | _Branch"]
+    attributes: dict[str, "int | _Branch"]
+    #: A mapping that makes its items on demand, or keeps them out of reach.
+    lazy: bool = False
 
 
 class Tree:
@@ -58,7 +56,8 @@ class Tree:
         self.tensors: list[Any] = []
         self.paths: list[Path] = []
         self._root, self._classify = root, classify
-        self._seen: dict[int, int | _Branch] = {}
+        # By id, with the node, so that a lazy mapping's next item cannot reuse the id.
+        self._seen: dict[int, tuple[Any, int | _Branch | None]] = {}
         self._open: set[int] = set()
         try:
             self._top = self._visit(root, None)
@@ -67,116 +66,164 @@ class Tree:
 
     def rebuild(self, replacements: list[Any]) -> Any:
         """The same structure around other tensors. The original is left as it is."""
-        built: dict[int, Any] = {}
-
-        def build(part: int | _Branch) -> Any:
-            if isinstance(part, int):
-                return replacements[part]
-            if id(part) not in built:
-                items = {key: build(child) for key, child in part.items.items()}
-                attributes = {name: build(child) for name, child in part.attributes.items()}
-                built[id(part)] = _replace(part.node, items, attributes)
-            return built[id(part)]
-
-        return self._root if self._top is None else build(self._top)
+        return self._root if self._top is None else _build(self._top, replacements, {})
 
     def _visit(self, node: Any, path: Path) -> int | _Branch | None:
-        found = self._seen.get(id(node))
-        if found is not None:
-            return found
+        if type(node) in _ATOMS:
+            return None
+        if id(node) in self._seen:
+            return self._seen[id(node)][1]
         kind = self._classify(node)
+        part: int | _Branch | None = None
         if kind:
-            self._seen[id(node)] = index = len(self.tensors)
+            part = len(self.tensors)
             self.tensors.append(node)
             self.paths.append(path)
-            return index
-        if kind is None:
-            return self._visit_container(node, path)
-        if hasattr(node, "__dict__") or hasattr(node, "__slots__") or isinstance(node, AbstractSet):
+        elif kind is None:
+            if id(node) in self._open:
+                raise UnsupportedError(
+                    f"{path_text(path)} contains itself, so it cannot be rebuilt; break the cycle"
+                )
+            self._open.add(id(node))
+            part = self._visit_container(node, path)
+            self._open.remove(id(node))
+        else:
             self._refuse_hidden_tensors(node, path)
-        return None
+        self._seen[id(node)] = node, part
+        return part
+
+    def _visit_children(
+        self, children: Iterable[tuple[Any, Any]], path: Path, are_attributes: bool
+    ) -> dict[Any, int | _Branch]:
+        parts = {}
+        for key, child in children:
+            if type(key) not in _ATOMS:
+                self._refuse_hidden_tensors(key, path)
+            if (part := self._visit(child, (path, key, are_attributes))) is not None:
+                parts[key] = part
+        return parts
 
     def _visit_container(self, node: Any, path: Path) -> _Branch | None:
-        if id(node) in self._open:
-            raise UnsupportedError(
-                f"{path_text(path)} contains itself, so it cannot be rebuilt; break the cycle"
-            )
-        self._open.add(id(node))
-        branch = _Branch(node)
-        for key, child in _items(node):
-            if type(key) is not str and type(key) is not int:
-                self._refuse_hidden_tensors([key], path)
-            if (part := self._visit(child, (path, key, False))) is not None:
-                branch.items[key] = part
-        for name, child in _extras(node).items():
-            if (part := self._visit(child, (path, name, True))) is not None:
-                branch.attributes[name] = part
-        self._open.remove(id(node))
-        if not (branch.items or branch.attributes):
-            return None
-        self._seen[id(node)] = branch
-        return branch
+        base = _base(node)
+        # Such a container keeps its items in its attributes, if anywhere. They are visited as
+        # items first, for the sake of their paths.
+        indirect = base is object and isinstance(node, Mapping | UserList)
+        if indirect:
+            children = node.items() if isinstance(node, Mapping) else enumerate(node)
+            items = self._visit_children(children, path, False)
+            if not items:  # its attributes may well hold a cycle, such as a link to its parent
+                self._refuse_hidden_tensors(node, path)
+                return None
+        else:
+            items = self._visit_children(_items(node, base), path, False)
+        attributes = self._visit_children(_attributes(node).items(), path, True)
+        if indirect and not _tensors_in(items) <= _tensors_in(attributes):
+            return _Branch(node, path, items, {}, lazy=True)
+        if items or attributes:
+            return _Branch(node, path, {} if indirect else items, attributes)
+        return None
 
     def _refuse_hidden_tensors(self, leaf: Any, path: Path) -> None:
-        """Look a little way into an object that cannot be rebuilt, nearest parts first."""
-        queue = deque([leaf])
-        seen: dict[int, Any] = {}
-        while queue and len(seen) < _SEARCH_LIMIT:
+        """Look into an object that cannot be rebuilt, nearest parts first."""
+        queue, seen, objects = deque([leaf]), set(), 0
+        while queue and objects < _SEARCH_LIMIT:
             node = queue.popleft()
-            if id(node) in seen or isinstance(node, type | ModuleType | FunctionType | str):
+            if type(node) in _ATOMS or id(node) in seen or isinstance(node, _CODE):
                 continue
-            seen[id(node)] = node
-            if self._classify(node):
+            seen.add(id(node))
+            kind = self._classify(node)
+            if kind:
                 raise UnsupportedError(
                     f"{path_text(path)} holds a tensor in a key, a set or an object that interop "
                     "cannot rebuild, and it would be left behind; put it in a dict, list or "
                     "dataclass (for a model, pass its state_dict())"
                 )
-            queue.extend(node if isinstance(node, set | frozenset) else ())
-            queue.extend(child for _, child in _items(node))
-            queue.extend(_attributes(node).values())
+            objects += kind is not None
+            queue.extend(gc.get_referents(node))
 
 
-def _items(node: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(node, Mapping):
-        return node.items()
-    return enumerate(node) if isinstance(node, _SEQUENCES) else ()
+def _base(node: Any) -> Any:
+    return next(base for base in _BASES if issubclass(type(node), base))
 
 
-def _extras(node: Any) -> dict[str, Any]:
-    """The attributes that hold data of their own, and are not just where the items are kept."""
+def _items(node: Any, base: Any) -> Iterable[tuple[Any, Any]]:
+    if issubclass(base, dict):
+        return base.items(node)  # type: ignore[no-any-return]
+    return enumerate(base.__iter__(node)) if base in (list, tuple, deque) else ()
+
+
+def _attributes(node: Any) -> dict[str, Any]:
     if type(node) in (dict, list, tuple) or getattr(node, "__dict__", None) is node:
         return {}
-    attributes = _attributes(node)
-    if isinstance(node, UserDict | UserList):
-        del attributes["data"]
-    elif isinstance(node, Mapping) and not isinstance(node, dict):
-        return {}
-    return attributes
+    found = dict(getattr(node, "__dict__", None) or ())
+    for kind in type(node).__mro__:
+        if "__slots__" in vars(kind):
+            for name, slot in vars(kind).items():
+                if isinstance(slot, MemberDescriptorType) and hasattr(node, name):
+                    found[name] = slot.__get__(node)
+    return found
 
 
-def _replace(node: Any, items: dict[Any, Any], attributes: dict[str, Any]) -> Any:
-    kind = type(node)
-    if isinstance(node, tuple):
-        values = [items.get(index, child) for index, child in enumerate(node)]
-        try:
-            result = tuple.__new__(kind, values)
-        except TypeError:  # a struct sequence, such as torch.max returns
-            result = kind(values)
-        getattr(result, "__dict__", {}).update(getattr(node, "__dict__", ()))
-    elif isinstance(node, Mapping) and not isinstance(node, dict | UserDict | ChainMap):
-        # A shallow copy would share the place where such a mapping keeps its items.
-        merged = {key: items[key] if key in items else node[key] for key in node}
-        try:
-            return kind(merged)
-        except Exception:  # a lazy mapping over a file, such as numpy.load's
-            return merged
-    else:
-        result = copy.copy(node)
-        if getattr(node, "__dict__", None) is node:
-            result.__dict__ = result
-        for key, value in items.items():
-            result[key] = value
-    for name, value in attributes.items():
-        object.__setattr__(result, name, value)  # frozen dataclasses too
+def _tensors_in(parts: Mapping[Any, int | _Branch]) -> set[int]:
+    found: set[int] = set()
+    for part in parts.values():
+        if isinstance(part, int):
+            found.add(part)
+        else:
+            found |= _tensors_in(part.items) | _tensors_in(part.attributes)
+    return found
+
+
+def _build(part: int | _Branch, tensors: list[Any], built: dict[int, Any]) -> Any:
+    if isinstance(part, int):
+        return tensors[part]
+    if id(part) not in built:
+        items = {key: _build(child, tensors, built) for key, child in part.items.items()}
+        extras = {name: _build(child, tensors, built) for name, child in part.attributes.items()}
+        node = part.node
+        made = _from_items(node, items) if part.lazy else _clone(node, part.path, items, extras)
+        built[id(part)] = made
+    return built[id(part)]
+
+
+def _from_items(node: Any, items: dict[Any, Any]) -> Any:
+    """A mapping of the node's type if that can be made from a dict, and else the dict."""
+    merged = {key: items[key] if key in items else node[key] for key in node}
+    try:
+        result = type(node)(merged)
+        return result if all(result[key] is items[key] for key in items) else merged
+    except Exception:  # its constructor wants something else, as that of numpy.load's wants a file
+        return merged
+
+
+def _clone(node: Any, path: Path, items: dict[Any, Any], attributes: dict[str, Any]) -> Any:
+    """A shallow copy with some children replaced, made without running the class's own code."""
+    kind, base = type(node), _base(node)
+    children = [(key, items.get(key, child)) for key, child in _items(node, base)]
+    values = [child for _, child in children]
+    try:
+        result = tuple.__new__(kind, values) if base is tuple else base.__new__(kind)
+    except TypeError as error:
+        if base is tuple:  # a struct sequence, such as torch.max returns
+            return kind(values)
+        raise UnsupportedError(
+            f"{path_text(path)} is a {kind.__name__}, which interop cannot rebuild; put its "
+            "tensors in a dict, list or dataclass"
+        ) from error
+    if base is list:
+        list.extend(result, values)
+    elif base is deque:
+        deque.__init__(result, values, node.maxlen)
+    elif issubclass(base, dict):
+        if base is defaultdict:
+            defaultdict.__init__(result, node.default_factory)
+        for key, child in children:
+            base.__setitem__(result, key, child)
+    if getattr(node, "__dict__", None) is node:  # a dict whose keys are its attributes
+        object.__setattr__(result, "__dict__", result)
+    for name, value in (_attributes(node) | attributes).items():
+        if name in getattr(node, "__dict__", ()):
+            vars(result)[name] = value
+        else:
+            object.__setattr__(result, name, value)
     return result
