@@ -18,7 +18,7 @@ from interop.frameworks.record import Framework, Needs
 from interop.protocols import WorkStream, read_dlpack
 
 # JAX's DLPack takes none of these, so they go in as bytes.
-_SUB_BYTE = frozenset({"float4_e2m1fn"})
+_SUB_BYTE = frozenset({"float4_e2m1fn", "int2", "int4", "uint2", "uint4"})
 
 
 def _refuse_unplain(x: Any) -> None:

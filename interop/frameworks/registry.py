@@ -13,7 +13,20 @@ BUILT_IN = {
     "torch": ("torch",),
     "cupy": ("cupy",),
     "jax": ("jax", "jaxlib"),
+    "tensorflow": ("tensorflow",),
+    "paddle": ("paddle",),
+    "onnxruntime": ("onnxruntime",),
+    "arrow": ("pyarrow",),
+    "warp": ("warp",),
     "dlpack": (),
+}
+
+# What to install, where that is not the package's own name.
+_DISTRIBUTIONS = {
+    "cupy": "interop's cuda12 or cuda13 extra",
+    "paddle": "paddlepaddle",
+    "arrow": "pyarrow",
+    "warp": "warp-lang",
 }
 
 _registered: dict[str, Framework] = {}
@@ -39,7 +52,7 @@ def _load(name: str) -> Framework:
     try:
         framework: Framework = importlib.import_module(f"interop.frameworks.{name}").FRAMEWORK
     except ImportError as error:
-        remedy = "interop's cuda12 or cuda13 extra" if name == "cupy" else BUILT_IN[name][0]
+        remedy = _DISTRIBUTIONS.get(name, name)
         raise UnsupportedError(
             f"the target {name!r} did not import ({error}); install {remedy} with pip"
         ) from error

@@ -1,0 +1,105 @@
+"""Paddle, in dynamic mode.
+
+Its DLPack import keeps one deleter for each address, and calls it under a global lock. So a second
+import of an address leaks the first, and an import of an import's slice deadlocks when it is freed.
+Host memory therefore goes in as a NumPy array. GPU memory, whose release only joins a queue, goes
+by DLPack, once for each address.
+"""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+
+from interop import dtypes
+from interop._view import View, from_pointer
+from interop.errors import UnsupportedError
+from interop.frameworks.record import Framework, Needs
+from interop.layout import Layout
+from interop.protocols import WorkStream, read_dlpack
+from interop.stream import Stream, stream_on
+
+_HAS_CUDA = paddle.is_compiled_with_cuda() and not paddle.is_compiled_with_rocm()
+
+
+@dataclass
+class _Loan:
+    """Lives for as long as Paddle holds an import."""
+
+    view: View
+
+
+_loans: weakref.WeakValueDictionary[int, _Loan] = weakref.WeakValueDictionary()
+
+
+def _read(x: Any, work_stream: WorkStream) -> View:
+    if not isinstance(x, paddle.Tensor):
+        kind, remedy = "traced", "convert it outside to_static and static mode"
+    elif x.is_dist():
+        kind, remedy = "multi-device", "pass paddle.distributed.unshard_dtensor(x)"
+    elif not x.is_dense():
+        kind, remedy = "sparse", "pass x.to_dense()"
+    elif x.size and not x._is_initialized():
+        kind, remedy = "uninitialised", "give it values first"
+    else:
+        return read_dlpack(x.detach(), work_stream)
+    raise UnsupportedError(
+        f"this {kind} Paddle tensor of shape {tuple(x.shape)} has no plain memory; {remedy}"
+    )
+
+
+def _objection(view: View) -> str | None:
+    if not paddle.in_dynamic_mode():
+        raise UnsupportedError(f"Paddle in static mode cannot hold {view!r}; call disable_static()")
+    if view.ptr in _loans:
+        return "Paddle already holds this address, and would never free a second import of it."
+    return None
+
+
+def _by_dlpack(view: View) -> Any:
+    if view.ptr in _loans:  # two tensors of one container, which were both judged before this
+        return paddle.from_dlpack(view.__dlpack__(stream=view.stream, copy=True))
+    loan = _Loan(view)
+    if view.nbytes:
+        _loans[view.ptr] = loan
+    lent = from_pointer(view.ptr, view.shape, view.strides, view.dtype, view.device, loan)
+    return paddle.from_dlpack(lent._capsule(False))
+
+
+def _by_numpy(view: View) -> Any:
+    # As signed integers, since Paddle strides no wide unsigned type and reads uint16 as bfloat16.
+    name = view.dtype.name
+    stand_in = name[1:] if name.startswith("uint") else name
+    size = view.dtype.storage_bits // 8
+    extent = view._with_layout(Layout((view.storage_nbytes,)), dtypes.BY_NAME["uint8"])
+    raw = np.asarray(extent) if view.nbytes else np.empty(size, np.uint8)
+    flat = paddle.Tensor(value=raw, place=paddle.CPUPlace(), zero_copy=True)
+    tensor = flat.view(getattr(paddle, stand_in)).as_strided(view.shape, view.strides)
+    return tensor if stand_in == name else tensor.view(getattr(paddle, name))
+
+
+def _current_stream(device: int) -> Stream:
+    stream = paddle.device.current_stream(paddle.CUDAPlace(device))
+    return stream_on(device, stream.stream_base.raw_stream)
+
+
+FRAMEWORK = Framework(
+    name="paddle",
+    tensor_types=(paddle.Tensor, paddle.pir.Value, paddle.static.Variable),
+    read=_read,
+    wrap=lambda view: _by_dlpack(view) if view.device.is_gpu else _by_numpy(view),
+    needs=Needs(
+        dtypes=dtypes.STANDARD | {"bfloat16", "float8_e4m3fn", "float8_e5m2"},
+        layouts="forward",  # numpy() misreads a negative stride
+        host_align=0,
+        cuda_align=0 if _HAS_CUDA else None,
+        ranks=range(10),
+        objection=_objection,
+    ),
+    requires_grad=lambda x: not x.stop_gradient,
+    grad_enabled=paddle.is_grad_enabled,
+    written=lambda x: x._bump_inplace_version(),
+    current_stream=_current_stream if _HAS_CUDA else None,
+)

@@ -1,0 +1,95 @@
+"""TensorFlow: eager tensors and variables."""
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
+
+from interop import dtypes
+from interop._view import View
+from interop.errors import UnsupportedError
+from interop.frameworks import _numpy
+from interop.frameworks.record import Framework, Needs
+from interop.frameworks.streamless import finished_capsule
+from interop.protocols import WorkStream, read_any
+
+_BY_DLPACK = dtypes.STANDARD | {"bfloat16"}
+# Its DLPack and its bitcast both refuse these, so they go by way of NumPy, on the host.
+_BY_NUMPY = frozenset(name for name in dtypes.BY_NAME if hasattr(tf.dtypes.experimental, name))
+_HAS_CUDA = tf.test.is_built_with_cuda() and tf.config.list_physical_devices("GPU")
+
+
+def _refusal(x: Any, kind: str, remedy: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"this {kind} TensorFlow tensor of shape {x.shape} has no plain memory to share; {remedy}"
+    )
+
+
+def _eager(x: Any) -> Any:
+    """A variable's value is a snapshot: TensorFlow copies shared memory before it assigns."""
+    if isinstance(x, tf.SparseTensor):
+        raise _refusal(x, "sparse", "pass tf.sparse.to_dense(x)")
+    if isinstance(x, tf.IndexedSlices):
+        raise _refusal(x.values, "sparse", "pass tf.convert_to_tensor(x)")
+    if isinstance(x, tf.RaggedTensor):
+        raise _refusal(x, "ragged", "pass x.to_tensor()")
+    if isinstance(x, tf.distribute.DistributedValues):
+        raise _refusal(x.values[0], "multi-device", "pass one of x.values")
+    tensor = x.value() if isinstance(x, tf.Variable) else x
+    if tf.is_symbolic_tensor(tensor):
+        raise _refusal(x, "traced", "convert it outside tf.function, or in tf.py_function")
+    if tensor.dtype.is_quantized:
+        raise _refusal(x, "quantised", "pass tf.quantization.dequantize(x, low, high)")
+    return tensor
+
+
+def _read(x: Any, work_stream: WorkStream) -> View:
+    tensor = _eager(x)
+    name = tensor.dtype.name
+    if name in _BY_NUMPY and "CPU" in tensor.backing_device:
+        with tf.init_scope(), tf.device(tensor.backing_device):
+            flat = tf.reshape(tensor, [-1])  # a scalar would come out as a copy
+        array = flat._numpy()  # numpy() copies this very array
+        return _numpy.read(array.reshape(tensor.shape), work_stream)
+    if name not in _BY_DLPACK:  # exporting a string aborts the process
+        raise _refusal(x, name, "cast it to a plain numeric dtype, or move it to the CPU")
+    try:
+        # It returns once the data is ready, and takes no stream.
+        return read_any(tf.experimental.dlpack.to_dlpack(tensor), work_stream)
+    except tf.errors.OpError as error:
+        raise _refusal(x, "remote or multi-device", "pass x.numpy()") from error
+
+
+def _wrap(view: View) -> Any:
+    if view.dtype.name in _BY_DLPACK:
+        return tf.experimental.dlpack.from_dlpack(finished_capsule(view))
+    if view.device.is_gpu:
+        raise UnsupportedError(f"TensorFlow takes {view!r} only on the host; pass device='cpu'")
+    with tf.init_scope(), tf.device("CPU"):
+        return tf.constant(_numpy.wrap(view))
+
+
+FRAMEWORK = Framework(
+    name="tensorflow",
+    tensor_types=(
+        tf.Tensor,
+        tf.Variable,
+        tf.SparseTensor,
+        tf.IndexedSlices,
+        tf.RaggedTensor,
+        tf.distribute.DistributedValues,
+    ),
+    read=_read,
+    wrap=_wrap,
+    immutable=True,
+    needs=Needs(
+        dtypes=_BY_DLPACK | _BY_NUMPY,
+        host_align=64,  # it takes less, and aborts in the first operation
+        cuda_align=64 if _HAS_CUDA else None,
+        memory="assumes-frozen",
+        copied=_BY_NUMPY,
+        sub_byte="padded",
+    ),
+    # No public call says whether a tape or a forward accumulator watches a tensor.
+    requires_grad=lambda x: bool(PossibleTapeGradientTypes([_eager(x)])),
+)
