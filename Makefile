@@ -24,3 +24,4 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 include bench.mk
+include test-all.mk

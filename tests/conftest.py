@@ -6,6 +6,9 @@ import pytest
 # JAX would otherwise take most of the card from torch, CuPy and the other test processes.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+# These need the environments of `make test-all`, which names them.
+collect_ignore = ["frameworks/others", "triton"]
+
 
 @functools.cache
 def has_gpu():

@@ -1,0 +1,26 @@
+import paddle
+
+from interop.check.cases import NUMPY_DTYPES, numpy_dtype
+from tests.frameworks.drivers import Driver, as_integers, is_forward
+
+
+class DRIVER(Driver):
+    dtypes = (*NUMPY_DTYPES, "bfloat16", "float8_e4m3fn", "float8_e5m2")
+    layouts, ranks = "forward", range(10)
+
+    def make(self, array):
+        if not is_forward(array):
+            return None
+        tensor = paddle.from_dlpack(as_integers(array))
+        name = array.dtype.name
+        return tensor if name in NUMPY_DTYPES else tensor.view(getattr(paddle, name))
+
+    def address(self, tensor):
+        return tensor.data_ptr()
+
+    def values(self, tensor):
+        return tensor.numpy().view(numpy_dtype(tensor.dtype.name.lower()))
+
+    def doubled(self, tensor, dtype):
+        cast = tensor.astype(dtype)
+        return (cast + cast).numpy()
