@@ -173,6 +173,16 @@ def test_packed_elements_on_the_gpu(rig, name):
         np.testing.assert_array_equal(seen.view(np.uint8), codes)
 
 
+def test_unpacking_waits_for_the_producer(rig):
+    codes = np.random.default_rng(1).integers(0, 16, (8, 8), np.uint8)
+    on_host = interop.empty((8, 8), "float4_e2m1fn")
+    interop.copy_into(on_host, codes.view(ml_dtypes.float4_e2m1fn))
+    rig.keep_busy(rig.stream("legacy"))
+    packed = interop.to(on_host, "dlpack", device="cuda")
+    seen = interop.to(packed, "numpy", stream=rig.stream("user"))
+    np.testing.assert_array_equal(seen.view(np.uint8), codes)
+
+
 def test_a_tree_of_small_tensors(rig):
     rng = np.random.default_rng(3)
     values = [rng.random(rng.integers(2, 30, 2), np.float32).T for _ in range(40)]

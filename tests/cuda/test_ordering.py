@@ -274,5 +274,6 @@ def test_a_view_on_another_stream_follows_its_producers_later_writes(rig, copy):
     managed = rig.cupy.managed(fresh_values())
     view = interop.view(managed, stream=rig.stream("user"))
     rig.keep_busy(rig.stream("legacy"))
-    interop.copy_into(managed, rig.cupy.late(newer := fresh_values()))
+    source = rig.cupy.late(newer := fresh_values())
+    interop.copy_into(managed, source)
     np.testing.assert_array_equal(interop.to(view, "numpy", copy=copy), newer)
