@@ -70,7 +70,7 @@ def to(
 ):
     """Hand a tensor, or each one in a container, to a framework: shared if safe, else copied once.
 
-    target: a framework's name or module, or "dlpack" for a row-major `View`.
+    target: a framework's name, module or tensor type, or "dlpack" for a row-major `View`.
     copy: None shares if it can, True always copies, False shares or raises.
     order: "C", "F", or None for any layout that the target takes.
     align: the least byte alignment of the first element.

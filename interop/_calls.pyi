@@ -17,7 +17,7 @@ def view(x: object, /, *, stream: object = None, detach: bool = False) -> View: 
 @overload
 def to(
     x: _Container,
-    target: str | ModuleType,
+    target: str | ModuleType | type,
     /,
     *,
     copy: bool | None = None,
@@ -92,7 +92,7 @@ def to(
 @overload
 def to(
     x: object,
-    target: str | ModuleType,
+    target: str | ModuleType | type,
     /,
     *,
     copy: bool | None = None,
@@ -106,7 +106,7 @@ def to(
 ) -> Any: ...
 def explain(
     x: object,
-    target: str | ModuleType,
+    target: str | ModuleType | type,
     /,
     *,
     copy: bool | None = None,

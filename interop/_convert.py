@@ -94,7 +94,8 @@ def origin_of(x: object) -> Adapter:
 
 @cython.cfunc
 def goal_of(target: object) -> Adapter:
-    goal = goals.get(target) if type(target) is str or isinstance(target, ModuleType) else None
+    named: cython.bint = type(target) is str or isinstance(target, (ModuleType, type))
+    goal = goals.get(target) if named else None
     if goal is None:
         goal = goals[target] = adapter_for(registry.of_target(target))
     return cython.cast(Adapter, goal)

@@ -221,6 +221,15 @@ def test_bad_options(target, options):
         interop.to(numbers(2, 2), target, **options)
 
 
+def test_a_tensor_type_names_its_framework():
+    for like in (numbers(1), torch.nn.Parameter(torch.ones(1)), jax.numpy.ones(1)):
+        result = interop.to(torch.arange(3.0), type(like))
+        assert isinstance(like, type(result))
+        assert result.tolist() == [0, 1, 2]
+    with pytest.raises(interop.ArgumentError, match="not a target"):
+        interop.to(numbers(1), list)
+
+
 @pytest.mark.parametrize(
     ("prelude", "remedy"), [("sys.modules['cupy'] = None", "cuda12"), ("", "install the driver")]
 )

@@ -60,7 +60,7 @@ def _load(name: str) -> Framework:
 
 
 def of_target(target: object) -> Framework:
-    """The framework that a name or a module stands for."""
+    """The framework that a name, a module or a tensor's type stands for."""
     if isinstance(target, str) and target in names():
         return _registered.get(target) or _load(target)
     if isinstance(target, ModuleType):
@@ -71,9 +71,11 @@ def of_target(target: object) -> Framework:
         for name, packages in BUILT_IN.items():
             if package in packages:
                 return _load(name)
+    if isinstance(target, type) and (owner := of_type(target)):
+        return owner
     raise ArgumentError(
         f"{target!r} is not a target; use one of {', '.join(map(repr, names()))}, or the "
-        "framework's module, or add it with interop.register"
+        "framework's module or tensor type, or add it with interop.register"
     )
 
 
