@@ -18,7 +18,7 @@ from .results import Run
 from .runner import measure_all
 from .suites import SUITES
 from .trials import Selection, Trial
-from .units import MIB
+from .units import MIB, bytes_text
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -83,6 +83,14 @@ def _trials(options: argparse.Namespace, chosen: Selection) -> list[Trial]:
             f"({', '.join(chosen.frameworks)}); install it, or change --device or --peers"
         )
     trials = [trial for name in options.suites for trial in SUITES[name].trials(chosen)]
+    for row in (trial.row for trial in trials):
+        source = row.case.storage_size * row.case.itemsize if row.case else 0
+        # The expected values, and an output for each contender.
+        if (needed := source + 5 * row.nbytes) > chosen.place.memory():
+            raise ValueError(
+                f"{row.title} needs {bytes_text(needed)} of memory, and {options.device} has "
+                f"{bytes_text(chosen.place.memory())}; choose a smaller case"
+            )
     if not trials:
         raise ValueError("nothing is left to time; widen --classes, --dtypes or --peers")
     return trials

@@ -1,6 +1,7 @@
 """Where a benchmark runs: random data, comparison, the plain copy and the clocks of a device."""
 
 import math
+import os
 import time
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,10 @@ class Place(ABC):
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self._noise: Any = ()
+
+    @abstractmethod
+    def memory(self) -> int:
+        """The bytes that the device has in all."""
 
     @abstractmethod
     def random_words(self, count: int) -> Any:
@@ -88,6 +93,9 @@ class Place(ABC):
 class Host(Place):
     name, xp = "cpu", np
 
+    def memory(self) -> int:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
     def random_words(self, count: int) -> Any:
         block = np.empty(count + 8, np.uint64)
         words = block[-block.ctypes.data % 64 // 8 :][:count]
@@ -137,6 +145,10 @@ class Cuda(Place):
 
         self.xp = cupy
         self._kernel = cupy.RawModule(code=CUDA_SOURCE.read_text()).get_function
+        self._memory: int = cupy.cuda.runtime.memGetInfo()[1]
+
+    def memory(self) -> int:
+        return self._memory
 
     def random_words(self, count: int) -> Any:
         words = self.xp.empty(count, np.uint64)

@@ -83,7 +83,7 @@ def _classes(run: Run, rows: Sequence[Row]) -> Figure:
 
     suite, size = rows[0].suite, bytes_text(statistics.median_low(row.size for row in rows))
     title = f"{suite}, about {size}: {SUITES[suite].title}"
-    figure = _figure(run, title, 9, 1.9 + 0.24 * len(labels))
+    figure = _figure(run, title, 9, max(3.6, 1.9 + 0.24 * len(labels)))
     axes = figure.subplots()
     for name in contenders(rows):
         rates = [throughput(groups[label], name) or math.nan for label in labels]
@@ -142,7 +142,7 @@ def _reads(run: Run) -> Figure | None:
     if not rows:
         return None
     rows.sort(key=lambda row: (row.reads_to_pay(), -row.timings[READ_VIEW].median))
-    figure = _figure(run, "Read the view, or copy first?", 9, 1.9 + 0.3 * len(rows))
+    figure = _figure(run, "Read the view, or copy first?", 9, max(3.6, 1.9 + 0.3 * len(rows)))
     axes = figure.subplots()
     view, copying, copy = (
         [row.timings[name].median for row in rows] for name in (READ_VIEW, OURS, READ_COPY)
@@ -151,7 +151,7 @@ def _reads(run: Run) -> Figure | None:
     axes.barh(above, view, 0.36, color="#0072b2", label="one read of the view")
     axes.barh(below, copying, 0.36, color=_STYLES[OURS]["color"], label="compact")
     axes.barh(below, copy, 0.36, copying, color="#f0c39b", label="one read of the copy")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: seconds_text(value)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: seconds_text(x) if x else "0"))
     _label_rows(axes, [row.title for row in rows])
     _plain(axes)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
