@@ -25,3 +25,4 @@ demo: build
 
 include bench.mk
 include test-all.mk
+include packaging.mk

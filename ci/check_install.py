@@ -1,0 +1,103 @@
+"""Does interop's main job with an installed copy, and with each extra or framework that is named.
+
+Usage: python check_install.py [bench] [cuda] [frameworks]
+"""
+
+import importlib.machinery
+import importlib.metadata
+import itertools
+import platform
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import interop
+from interop import kernels
+from interop.bench import tensors
+from interop.bench.cases import dense, draw
+from interop.bench.places import CUDA_SOURCE, Host
+
+HOST = Host(seed=0)
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise SystemExit(f"check_install: {fault}")
+
+
+def check_files() -> None:
+    package = Path(interop.__file__).parent
+    require("site-packages" in package.parts, f"{package} is not an installed copy")
+    suffixes = tuple(importlib.machinery.EXTENSION_SUFFIXES)
+    compiled = [path for path in package.rglob("_*") if path.name.endswith(suffixes)]
+    require(compiled, "no compiled module is installed")
+    stubs = [path.with_name(path.name.partition(".")[0] + ".pyi") for path in compiled]
+    for path in (package / "py.typed", package / "bench/counts/tracer.cpp", CUDA_SOURCE, *stubs):
+        require(path.exists(), f"{path} is not installed")
+    require("strided_copy" in kernels.source(), "the CUDA kernels are not installed")
+
+
+def check_copies() -> None:
+    for case in (case for size in (300, 40_000, 1_500_000) for case in draw(0, size)):
+        x = HOST.array(case)
+        require(tensors.holds(x.copy(), HOST)(interop.compact(x)), f"compact is wrong for {case}")
+        require(np.from_dlpack(interop.to(x, "dlpack")).tobytes() == x.tobytes(), f"{case} changed")
+    halves = interop.to(interop.empty((3, 2), "bfloat16"), "numpy")
+    halves[...] = [[1, 2], [3, 4], [5, 6]]
+    require(interop.compact(halves.T).ravel().tolist() == [1, 3, 5, 2, 4, 6], "bfloat16 changed")
+
+
+def check_frameworks() -> None:
+    names = ("numpy", "torch", "jax")
+    for source, target, dtype in itertools.product(names, names, ("uint8", "float32", "bfloat16")):
+        case = dense(f"{source} to {target}", dtype, (48, 80))
+        x = tensors.tensor(source, case, HOST)
+        shared, copied = interop.to(x, target, readonly=True), interop.to(x.T, target, order="C")
+        require(tensors.shares(x)(shared), f"{case} was not shared")
+        require(tensors.holds(HOST.array(case).T.copy(), HOST)(copied), f"{case} changed")
+    flipped = interop.to(np.arange(4, dtype=np.int32)[::-1], "torch")
+    require(flipped.tolist() == [3, 2, 1, 0], "a flipped array changed on its way to torch")
+
+
+def check_cuda() -> None:
+    """The extra brings all that compiling a kernel takes. Running one takes a driver too."""
+    from cupy.cuda import nvrtc
+
+    from interop.bench.counts import Copy
+
+    for launch in Copy.compacting(dense("", "float32", (512, 512)).permuted((1, 0))).launches():
+        program = nvrtc.createProgram(kernels.source(), "strided_copy.cu", [], [])
+        nvrtc.compileProgram(program, [*launch.variant.options, "-arch=sm_90"])
+        require(nvrtc.getCUBIN(program), f"NVRTC gave no code for {launch.variant}")
+    try:
+        there = interop.to(np.arange(4)[::-1], "cupy")
+    except interop.UnsupportedError as error:
+        require("driver" in str(error), f"CUDA is refused for another cause: {error}")
+    else:
+        require(there.tolist() == [3, 2, 1, 0], "a flipped array changed on its way to the GPU")
+
+
+def check_bench() -> None:
+    program = Path(sysconfig.get_path("scripts"), "interop-bench")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [program, "compact", "--shape", "64x48", "--strides", "1,64", "--output", folder]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        require(Path(folder, "compact.png").exists(), "interop-bench drew no plot")
+
+
+def main() -> None:
+    checks = {"bench": check_bench, "cuda": check_cuda, "frameworks": check_frameworks}
+    for check in (check_files, check_copies, *(checks[name] for name in sys.argv[1:])):
+        check()
+    shown = ("numpy", "ml_dtypes", "torch", "jax", "cupy-cuda12x", "cupy-cuda13x", "rich")
+    versions = {each.name: each.version for each in importlib.metadata.distributions()}
+    found = ", ".join(f"{name} {versions[name]}" for name in shown if name in versions)
+    print(f"passed on {platform.machine()}: Python {platform.python_version()}, {found}")
+
+
+if __name__ == "__main__":
+    main()
