@@ -5,4 +5,4 @@ bench: build
 	$(BIN)/python -m interop.bench --output bench-results $(ARGS)
 
 bench-pytest: build
-	$(BIN)/pytest tests/bench/test_entries.py --benchmark-enable --benchmark-max-time 0.05 $(ARGS)
+	$(BIN)/pytest tests/bench/test_entries.py $(ARGS)

@@ -1,6 +1,6 @@
 """The benchmark's trials as pytest-benchmark entries: `make bench-pytest`.
 
-An ordinary test run makes each call once, and checks its result.
+`make test` runs in parallel, which turns the timing off: there each call is only checked.
 """
 
 import pytest
@@ -21,6 +21,7 @@ TRIALS = [
 ]
 
 
+@pytest.mark.benchmark(max_time=0.02)
 @pytest.mark.parametrize("trial", TRIALS)
 def test_interop(benchmark, trial):
     entry = trial.prepare()[OURS]()
