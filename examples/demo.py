@@ -15,7 +15,7 @@ import numpy as np
 import skimage.data
 import torch
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 import interop
 
@@ -36,7 +36,8 @@ def microseconds(call: Call, repeats: int = 20) -> float:
     start = time.perf_counter()
     for _ in range(repeats):
         result = call()
-    jax.block_until_ready(result)
+    if isinstance(result, jax.Array):
+        result.block_until_ready()
     if DEVICE == "cuda":
         torch.cuda.synchronize()
     return (time.perf_counter() - start) / repeats * 1e6
@@ -63,9 +64,9 @@ def step(table: Table, title: str, plan: interop.Plan, ours: Call, own: Call, te
 
 
 def main() -> None:
-    table = Table("step", "view or copy, and why", "interop", "the framework's own way")
-    table.show_lines = True
-    photo = skimage.data.astronaut()
+    own_way = Column("the framework's own way", overflow="fold")
+    table = Table("step", "view or copy, and why", "interop", own_way, show_lines=True)
+    photo = skimage.data.astronaut()  # type: ignore[no-untyped-call]
     cropped = photo[16:464, 32:480]
     planes = cropped[:, ::-1].transpose(2, 0, 1)
     upload = ".cuda()" if DEVICE == "cuda" else ""
