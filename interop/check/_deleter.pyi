@@ -1,0 +1,2 @@
+DELETER: int
+DESTRUCTOR: int
