@@ -52,7 +52,8 @@ def _read_publicly(x: Any, work_stream: WorkStream) -> View:
 def _read(x: Any, work_stream: WorkStream) -> View:
     export = _shortcuts()[0]
     try:
-        on_host = export is not None and x.platform() == "cpu" and x.sharding.num_devices == 1
+        # platform() of a deleted array crashes.
+        on_host = not x.is_deleted() and x.platform() == "cpu" and x.sharding.num_devices == 1
         capsule = export(x) if export and on_host else None
     except (AttributeError, RuntimeError, TypeError, ValueError):
         capsule = None  # the public way names the cause
