@@ -193,5 +193,8 @@ def _locate_data(
         if not isinstance(pointer, int | np.integer):
             raise TypeError(f"its pointer is {pointer!r}")
         return int(pointer), bool(readonly), None
+    if isinstance(data, bytes) and interface["typestr"].endswith("b1"):
+        # Pillow's fresh bytes have 255 for true, which compiled kernels read as -1.
+        data = data.translate(b"\0" + b"\1" * 255)
     extent = np.frombuffer(x if data is None else data, np.uint8)
     return extent.ctypes.data + interface.get("offset", 0), not extent.flags.writeable, extent
