@@ -82,6 +82,11 @@ def refusal(x: object, error: object) -> object:
     return UnsupportedError(f"this {kind} {x.dtype} tensor has no plain memory to share; {remedy}")
 
 
+def resolve(x):
+    with torch._C.DisableTorchFunctionSubclass():
+        return x.detach().resolve_conj().resolve_neg()
+
+
 def requires_grad(x):
     """In reverse mode, or in forward mode, where a tensor carries a tangent and no flag."""
     if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:

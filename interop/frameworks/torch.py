@@ -24,7 +24,7 @@ FRAMEWORK = Framework(
     requires_grad=_torch.requires_grad,
     grad_enabled=_torch.grad_enabled,
     written=torch.autograd.graph.increment_version,
-    resolve=lambda x: x.detach().resolve_conj().resolve_neg(),
+    resolve=_torch.resolve,
     current_stream=torch_cuda.current_stream,
     allocate=torch_cuda.allocate,
 )
