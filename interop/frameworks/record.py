@@ -13,6 +13,7 @@ from interop.stream import Stream
 
 LAYOUTS = ("any", "forward", "dense", "row-major")
 MEMORY_USES = ("honours-readonly", "writes", "assumes-frozen")
+_PACKINGS = ("padded", "packed", "pairs", None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +47,14 @@ class Needs:
     objection: Callable[[View], str | None] | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in (("layouts", LAYOUTS), ("memory", MEMORY_USES)):
+        fields = {"layouts": LAYOUTS, "memory": MEMORY_USES, "sub_byte": _PACKINGS}
+        for name, choices in fields.items():
             if getattr(self, name) not in choices:
                 raise ArgumentError(f"{name}={getattr(self, name)!r} must be one of {choices}")
+        if unknown := {*(self.dtypes or ()), *self.copied, *self.narrowed} - dtypes.BY_NAME.keys():
+            raise ArgumentError(f"{unknown} are not dtype names; use {', '.join(dtypes.BY_NAME)}")
+        if not self.ranks:
+            raise ArgumentError(f"ranks={self.ranks!r} is empty; give one such as range(1, 5)")
         for align in (self.host_align, self.cuda_align):
             if align and (align < 0 or align & (align - 1)):
                 raise ArgumentError(f"an alignment of {align} must be a power of two")
