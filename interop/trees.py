@@ -131,6 +131,8 @@ class Tree:
             if type(node) in _ATOMS or id(node) in seen or isinstance(node, _CODE):
                 continue
             seen.add(id(node))
+            if str(type(node).__module__).startswith("numpy.random"):  # its arrays are its seed
+                continue
             kind = self._classify(node)
             if kind:
                 raise UnsupportedError(
