@@ -1,7 +1,7 @@
 # What `make test` leaves out: the other frameworks, and the Triton Inference Server.
 # Each environment lies on top of .venv, whose packages it sees unless it has its own.
 
-.PHONY: test-all test-frameworks test-triton
+.PHONY: test-all test-frameworks test-triton frameworks-table
 
 SITE = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 EXTRA = -c 'import tomllib; extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; print(*extras["frameworks"], *extras["examples"])'
@@ -31,3 +31,6 @@ test-triton: build .venv-triton/installed
 	.venv-triton/bin/python -m pytest tests/triton
 
 test-all: test-frameworks test-triton
+
+frameworks-table: build .venv-all/installed
+	.venv-all/bin/python ci/frameworks_table.py

@@ -122,6 +122,6 @@ def check_pair(source_name, target_name, dtype):
 
 def check_dtype(dtype, pairs):
     """One dtype at a time, so that each of JAX's compilations happens in one process only."""
-    counts = [check_pair(*pair, dtype) for pair in pairs if dtype in driver(pair[0]).dtypes]
+    counts = [check_pair(*pair, dtype) for pair in pairs if driver(pair[0]).holds(dtype)]
     assert min(counts) >= 10
-    return sum(counts)
+    print(sum(counts), "cells")

@@ -10,5 +10,5 @@ PAIRS = [pair for pair in itertools.product(QUICK, QUICK) if pair[0] != "dlpack"
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_layout_between_numpy_torch_and_jax(dtype, record_property):
-    record_property("cells", check_dtype(dtype, PAIRS))
+def test_every_layout_between_numpy_torch_and_jax(dtype):
+    (check_dtype(dtype, PAIRS))

@@ -27,6 +27,9 @@ class Driver:
     copied = ()
     narrowed = ()
 
+    def holds(self, dtype):
+        return dtype in self.dtypes
+
     def make(self, array):
         """A tensor with the array's values and strides, or None if it cannot have them."""
         raise NotImplementedError

@@ -15,9 +15,12 @@ class DRIVER(Driver):
     def __init__(self):
         interop.register(MLX)
 
+    def holds(self, dtype):
+        return dtype in self.dtypes and dtype != "complex128"
+
     def make(self, array):
         """Three elements into its buffer, so that the capsule has a byte offset."""
-        if not is_forward(array) or not array.size or array.dtype.name == "complex128":
+        if not is_forward(array) or not array.size:
             return None
         reach = sum((size - 1) * step for size, step in zip(array.shape, steps(array), strict=True))
         storage = np.zeros(reach + 4, array.dtype)

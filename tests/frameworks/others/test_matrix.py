@@ -9,8 +9,8 @@ SOURCES = [name for name in QUICK + OTHERS if name != "dlpack"]
 
 @pytest.mark.parametrize("target", QUICK + OTHERS)
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_layout_from_every_source(dtype, target, record_property):
+def test_every_layout_from_every_source(dtype, target):
     sources = [name for name in SOURCES if name in OTHERS or target in OTHERS]
-    if not any(dtype in driver(name).dtypes for name in sources):
+    if not any(driver(name).holds(dtype) for name in sources):
         sources = ["numpy"]  # which has them all
-    record_property("cells", check_dtype(dtype, [(name, target) for name in sources]))
+    (check_dtype(dtype, [(name, target) for name in sources]))

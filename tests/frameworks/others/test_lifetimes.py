@@ -1,0 +1,14 @@
+import pytest
+
+from tests.frameworks.drivers import OTHERS
+from tests.frameworks.lifetimes import check_holds_and_releases, check_outlives_its_source
+
+
+@pytest.mark.parametrize("name", [name for name in OTHERS if name != "mlx"])  # which copies
+def test_a_target_holds_and_releases(name):
+    check_holds_and_releases(name)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_a_result_outlives_its_source(name):
+    check_outlives_its_source(name)
