@@ -10,7 +10,7 @@ from cython.cimports.libc.stdint import uintptr_t
 from torch.autograd import forward_ad
 
 from interop._dlpack import read_capsule
-from interop.errors import InteropError, InvalidTensorError, UnsupportedError
+from interop.errors import UnsupportedError
 from interop.frameworks import torch_cuda
 
 table = cython.declare(cython.pointer[ExchangeTable], table_of(torch.Tensor))
@@ -71,14 +71,11 @@ def refusal(x: object, error: object) -> object:
         kind, remedy = "multi-device", "pass x.full_tensor() or x.to_local()"
     elif hasattr(x, "get_mask"):
         kind, remedy = "masked", "pass x.to_tensor(value)"
-    elif error is None or isinstance(error, InvalidTensorError):
-        kind = "fake, traced, wrapped or freed"
-        remedy = "pass the plain tensor that holds its values, outside tracing"
-    elif isinstance(error, InteropError):
+    elif isinstance(error, UnsupportedError):
         return type(error)(*error.args)
     else:
-        kind = "traced or unexportable"
-        remedy = "convert it outside vmap, grad and tracing, or cast it to a plain dtype"
+        kind = "fake, traced, wrapped, freed or opaque"
+        remedy = "pass a plain tensor of a numeric dtype, outside vmap, grad and tracing"
     return UnsupportedError(f"this {kind} {x.dtype} tensor has no plain memory to share; {remedy}")
 
 

@@ -65,7 +65,7 @@ REFUSED = {
     "fake slice": (fake_slice, "fake.*plain tensor"),
     "wrapper": (lambda: Wrapper(100, 0), "wrapped.*plain tensor"),
     "wrapper slice": (lambda: Wrapper(100, 5000), "wrapped.*plain tensor"),
-    "zero slice": (lambda: torch._efficientzerotensor(100_000)[5000:], "no plain memory"),
+    "zero slice": (lambda: torch._efficientzerotensor(100_000)[5000:], "plain tensor"),
     "freed storage": (lambda: shrunk(0), "freed.*plain tensor"),
     "shrunk storage": (lambda: shrunk(4), "freed.*plain tensor"),
     "masked numpy": (lambda: np.ma.array([1, 2], mask=[0, 1]), "masked.*filled"),

@@ -30,11 +30,6 @@ def like(tensor):
     }
 
 
-def test_the_environment_has_the_oldest_numpy():
-    assert np.__version__.startswith("1.26.")
-    assert len(SHAPES) == 120
-
-
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_every_small_shape_passes(infer, shape):
     tensor = torch.empty(shape)

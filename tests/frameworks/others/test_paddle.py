@@ -101,6 +101,13 @@ def test_refusals():
         interop.to(np.ones((1,) * 10), paddle)
 
 
+def test_a_distributed_tensor():
+    mesh = paddle.distributed.ProcessMesh([0])
+    x = paddle.distributed.shard_tensor(paddle.ones([2]), mesh, [paddle.distributed.Replicate()])
+    with pytest.raises(interop.UnsupportedError, match=r"multi-device.*unshard_dtensor"):
+        interop.to(x, "numpy")
+
+
 def test_static_mode():
     paddle.enable_static()
     try:
