@@ -1,5 +1,8 @@
 """Compiled. Who owns a DLPack struct: deleters, capsule destructors and capsule names."""
 
+import atexit
+import time
+
 import cython
 from cython.cimports.cpython.object import PyObject
 from cython.cimports.cpython.ref import Py_INCREF
@@ -16,9 +19,11 @@ from cython.cimports.interop.abi import (
     PyCapsule_New,
     PyCapsule_SetName,
     PyGILState_Ensure,
+    PyGILState_GetThisThreadState,
     PyGILState_Release,
     Tensor,
     Versioned,
+    atomic_add,
 )
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.stdlib import free, malloc
@@ -30,6 +35,10 @@ LEGACY = cython.declare(cython.p_const_char, "dltensor")
 VERSIONED = cython.declare(cython.p_const_char, "dltensor_versioned")
 USED_LEGACY = cython.declare(cython.p_const_char, "used_dltensor")
 USED_VERSIONED = cython.declare(cython.p_const_char, "used_dltensor_versioned")
+
+# The threads from outside Python that are in a deleter now, plus CLOSED once Python is exiting.
+visitors = cython.declare(cython.int, 0)
+CLOSED = cython.declare(cython.int, 1 << 30)
 
 
 @cython.cfunc
@@ -115,12 +124,25 @@ def claim_struct(stolen: cython.pointer[Versioned]) -> Claim:
 @cython.nogil
 @cython.exceptval(check=False)
 def release(block: cython.p_void, owner: cython.p_void) -> cython.void:
-    """Runs on any thread, with or without the GIL. Once Python is gone, the owner leaks."""
+    """Runs on any thread, with or without the GIL. Once Python is going, the owner leaks."""
     if Py_IsInitialized():
-        state: GILState = PyGILState_Ensure()
-        Py_DecRef(cython.cast(cython.pointer[PyObject], owner))
-        PyGILState_Release(state)
+        visiting: cython.bint = not PyGILState_GetThisThreadState()
+        if not visiting or atomic_add(cython.address(visitors), 1) < CLOSED:
+            state: GILState = PyGILState_Ensure()
+            Py_DecRef(cython.cast(cython.pointer[PyObject], owner))
+            PyGILState_Release(state)
+        if visiting:
+            atomic_add(cython.address(visitors), -1)
     free(block)
+
+
+@atexit.register
+def close_to_visitors():
+    """Finalising kills a thread that waits for the GIL, and a C++ thread then aborts."""
+    atomic_add(cython.address(visitors), CLOSED)
+    deadline = time.monotonic() + 1  # a forked child counts threads that it does not have
+    while atomic_add(cython.address(visitors), 0) > CLOSED and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 @cython.cfunc

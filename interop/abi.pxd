@@ -64,10 +64,14 @@ cdef extern from "Python.h" nogil:
     ctypedef int GILState "PyGILState_STATE"
     GILState PyGILState_Ensure()
     void PyGILState_Release(GILState)
+    void* PyGILState_GetThisThreadState()
     bint Py_IsInitialized()
     void Py_DecRef(PyObject*)
     bint PyCapsule_IsValid(PyObject*, const char* name)
     void* PyCapsule_GetPointer(PyObject*, const char* name)
+
+cdef extern from * nogil:
+    int atomic_add "__sync_fetch_and_add"(int* counter, int step)  # returns the value before
 
 cdef extern from "Python.h":
     object PyCapsule_New(void*, const char* name, void (*destructor)(PyObject*) noexcept)
