@@ -1,6 +1,7 @@
 """Reads tensors that belong to no framework we know, by whichever protocol they speak."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -64,8 +65,7 @@ def read_any(x: Any, work_stream: WorkStream) -> View:
 
 def read_dlpack(x: Any, work_stream: WorkStream) -> View:
     try:
-        kind, index = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (devices.CPU, 0)
-        device = devices.from_dlpack(kind, index or 0)
+        device = _announced_device(x)
         if not device.is_gpu:
             return _ready_on(_dlpack.read_capsule(_export(x)), work_stream)
         stream = work_stream(device.id)
@@ -76,10 +76,28 @@ def read_dlpack(x: Any, work_stream: WorkStream) -> View:
     except InteropError:
         raise
     except BufferError as error:
-        raise UnsupportedError(
-            f"the {type(x).__name__} refused to export itself ({error}); make it a plain dense "
-            "tensor on one device with its own library first"
-        ) from error
+        raise _refused(x, error) from error
+
+
+def _refused(x: object, error: Exception) -> UnsupportedError:
+    return UnsupportedError(
+        f"the {type(x).__name__} refused to export itself ({error}); make it a plain dense "
+        "tensor on one device with its own library first"
+    )
+
+
+def _announced_device(x: Any) -> devices.Device:
+    if not hasattr(x, "__dlpack_device__"):
+        return devices.HOST
+    answer = x.__dlpack_device__()
+    with contextlib.suppress(TypeError, ValueError):
+        kind, index = answer
+        if operator.index(index or 0) < 1 << 31:  # Paddle's CPU has the id None
+            return devices.from_dlpack(kind, index or 0)
+    raise InvalidTensorError(
+        f"__dlpack_device__ of the {type(x).__name__} gave {answer!r}, which is not a device type "
+        "and an id; report this to its producer"
+    )
 
 
 def _export(x: Any, **options: Any) -> object:
@@ -104,6 +122,8 @@ def _as_buffer(x: Any) -> memoryview | None:
         return memoryview(x)
     except TypeError:
         return None
+    except (BufferError, ValueError) as error:  # closed, or of a kind that no format describes
+        raise _refused(x, error) from error
 
 
 def _read_buffer(buffer: memoryview) -> View:
@@ -151,6 +171,7 @@ def _read_interface(x: object, interface: Any, device: devices.Device) -> View:
         )
     try:
         shape, typestr = interface["shape"], interface["typestr"]
+        strides = None if (given := interface.get("strides")) is None else tuple(given)
         if not isinstance(typestr, str):
             raise TypeError(f"typestr is {typestr!r}")
         dtype = np.dtype(typestr)
@@ -158,7 +179,7 @@ def _read_interface(x: object, interface: Any, device: devices.Device) -> View:
         view = from_pointer(
             pointer,
             shape,
-            interface.get("strides"),
+            strides,
             dtypes.from_numpy(dtype),
             device,
             (x, interface, extent),  # Pillow's pixels live in the dictionary
@@ -175,8 +196,8 @@ def _read_interface(x: object, interface: Any, device: devices.Device) -> View:
     if view.nbytes and not pointer:
         raise _broken(x, "it has elements but a null pointer")
     if view.nbytes and extent is not None:
-        strides = interface.get("strides") or [step * dtype.itemsize for step in view.strides]
-        low, high = Layout(shape, strides).bounds or (0, 0)
+        strides = strides or tuple(step * dtype.itemsize for step in view.strides)
+        low, high = Layout(view.shape, strides).bounds or (0, 0)
         start = pointer - extent.ctypes.data
         if start + low < 0 or start + high + dtype.itemsize > extent.nbytes:
             raise _broken(x, f"its layout reaches outside its {extent.nbytes} bytes of data")
