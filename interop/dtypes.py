@@ -63,7 +63,7 @@ def from_dlpack(code: int, bits: int, lanes: int = 1, padded: bool = False) -> D
             "least 1 of each"
         )
     scalar = _BY_NUMBER.get((code, bits))
-    if scalar is None or (lanes > 1 and bits * lanes % 8):
+    if scalar is None or (lanes > 1 and (bits * lanes % 8 or (padded and bits < 8))):
         raise UnsupportedError(
             f"the tensor's DLPack dtype (code {code}, {bits} bits, {lanes} lanes) is unknown to "
             "interop; cast it, or view it as an integer type of the same width"
