@@ -16,6 +16,7 @@ cdef enum Trait:
 
 cdef struct Measure:
     int64_t size
+    int64_t product  # of the sizes other than 0
     int64_t low  # lowest and highest offset; both 0 if empty
     int64_t high
     int traits

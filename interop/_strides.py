@@ -73,7 +73,7 @@ def measure(
                 return False
             following = reach + stride
         product *= shape[axis]
-    out[0] = Measure(size, low, high, traits if size else traits | COLUMN_MAJOR)
+    out[0] = Measure(size, count, low, high, traits if size else traits | COLUMN_MAJOR)
     return True
 
 
@@ -88,14 +88,12 @@ def byte_extent(
 ) -> cython.bint:
     """The bytes that the elements touch, counted from the first. False past the limits."""
     dense: int64_t = 0
+    if mul_overflows(measured.product, (bits + 7) >> 3, cython.address(dense)):
+        return False
     if measured.size == 0:
         start[0] = stop[0] = 0
         return True
-    if (
-        mul_overflows(measured.size, (bits + 7) >> 3, cython.address(dense))
-        or mul_overflows(measured.low, bits, start)
-        or mul_overflows(measured.high + 1, bits, stop)
-    ):
+    if mul_overflows(measured.low, bits, start) or mul_overflows(measured.high + 1, bits, stop):
         return False
     start[0] >>= 3
     stop[0] = ((stop[0] - 1) >> 3) + 1
