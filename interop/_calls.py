@@ -3,6 +3,7 @@
 import cython
 import numpy as np
 from cython.cimports.interop._convert import (
+    blank_copy,
     commit,
     copy_of,
     finish,
@@ -17,14 +18,17 @@ from cython.cimports.interop._convert import (
 from cython.cimports.interop._decision import (
     ALWAYS,
     NEVER,
+    REPACKED,
+    TARGET_COPIES,
     Adapter,
     Decision,
     Request,
     check_autograd,
+    decide,
     new_request,
     set_placement,
 )
-from cython.cimports.interop._move import flush
+from cython.cimports.interop._move import flush, job_of
 from cython.cimports.interop._strides import may_overlap
 from cython.cimports.interop._view import BYTE_STRIDES, LAZY, READ_ONLY, SWAPPED, View
 from cython.cimports.interop.abi import CPU, CUDA
@@ -113,6 +117,28 @@ def explain(
         # Tied tensors have one plan, because they are copied once.
         plans.setdefault(id(plan if plan.copies else path), (trees.path_text(path), plan))
     return combine(plans.values())
+
+
+def planned_copy(
+    source: View,
+    target,
+    copy=None,
+    order=None,
+    align=None,
+    device=None,
+    readonly=False,
+    narrow=False,
+):
+    """The `StridedCopy`, to address 0, that `to` would run, and its device; or None if none."""
+    request: Request = request_for(
+        target, copy, order, align, device, None, readonly, False, narrow
+    )
+    decision = cython.declare(Decision)
+    decide(source, request.goal, request, cython.address(decision))
+    if decision.reasons & REPACKED or not decision.reasons & ~TARGET_COPIES:
+        return None
+    result: View = blank_copy(source, request.goal, request, cython.address(decision))
+    return (job_of(result, source), result.device) if result.element.size else None
 
 
 def compact(x, /, *, order="C", stream=None, detach=False):

@@ -7,6 +7,8 @@ import torch
 from numpy.typing import NDArray
 
 from interop._view import View
+from interop.copying.strided import StridedCopy
+from interop.device import Device
 from interop.plan import Plan
 
 _Container: TypeAlias = Mapping[Any, Any] | list[Any] | tuple[Any, ...]
@@ -129,4 +131,14 @@ def compact(
 def copy_into(
     dst: object, src: object, /, *, stream: object = None, detach: bool = False
 ) -> None: ...
+def planned_copy(
+    source: View,
+    target: str,
+    copy: bool | None = None,
+    order: _Order | None = None,
+    align: int | None = None,
+    device: object = None,
+    readonly: bool = False,
+    narrow: bool = False,
+) -> tuple[StridedCopy, Device] | None: ...
 def classify(node: object) -> bool | None: ...

@@ -8,6 +8,7 @@ cdef View resolved(object x, Adapter origin, Request request)
 cdef object stream_for(
     View source, Adapter origin, Adapter goal, Request request, Decision* decision
 )
+cdef View blank_copy(View source, Adapter goal, Request request, Decision* decision)
 cdef View copy_of(View source, Adapter goal, Request request, Decision* decision, object stream)
 cdef int write(View dst, View src, object stream, dict batches)
 cdef object prepare(object x, Adapter origin, Adapter goal, Request request)

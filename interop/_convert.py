@@ -116,6 +116,15 @@ def read(x: object, origin: Adapter, request: Request) -> View:
 
 
 @cython.cfunc
+@cython.inline
+def check_room(source: View) -> cython.int:
+    """Overcommitted host memory would be granted, and the process killed while it is filled."""
+    if source.measured.size > 8 * PHYSICAL_BYTES // source.element.bits:
+        raise reasons.too_large(source)
+    return 0
+
+
+@cython.cfunc
 def resolved(x: object, origin: Adapter, request: Request) -> View:
     source: View = read(origin.framework.resolve(x), origin, request)
     source.flags |= FRESH
@@ -228,6 +237,8 @@ def carry_out(
     request: Request,
     decision: cython.pointer[Decision],
 ) -> object:
+    if decision.reasons & (LAZY_VALUES | REPACKED) and not source.on_gpu():
+        check_room(source)
     if decision.reasons & LAZY_VALUES:
         source = resolved(x, origin, request)
         decide(source, goal, request, decision)
@@ -286,13 +297,10 @@ def share(
 
 
 @cython.cfunc
-def copy_of(
-    source: View,
-    goal: Adapter,
-    request: Request,
-    decision: cython.pointer[Decision],
-    stream: object,
+def blank_copy(
+    source: View, goal: Adapter, request: Request, decision: cython.pointer[Decision]
 ) -> View:
+    """The layout and device of a copy, with no memory yet."""
     result: View = new_view(source.rank, source.element)
     result.device_type, result.device_id = decision.device_type, decision.device_id
     memcpy(result.sizes, source.sizes, source.rank * cython.sizeof(int64_t))
@@ -310,16 +318,23 @@ def copy_of(
         cython.NULL if decision.order == ROW_MAJOR else in_order,
         result.steps,
     )
-    # Overcommitted memory would be granted, and the process killed while it is filled.
-    if (
-        decision.device_type == CPU
-        and source.measured.size > 8 * PHYSICAL_BYTES // source.element.bits
-    ):
-        raise reasons.too_large(source)
     result.validate()
     if goal.canonical or request.canonical or result.measured.size == 0:
         result.make_canonical()
+    return result
 
+
+@cython.cfunc
+def copy_of(
+    source: View,
+    goal: Adapter,
+    request: Request,
+    decision: cython.pointer[Decision],
+    stream: object,
+) -> View:
+    if decision.device_type == CPU:
+        check_room(source)
+    result: View = blank_copy(source, goal, request, decision)
     if decision.device_type == CUDA and goal.allocate is not None and decision.align <= 256:
         address: uintptr_t
         result._owner, address = memory.with_room(

@@ -54,7 +54,7 @@ def move(dst: View, src: View, stream: object, batches: dict | None) -> cython.i
     if not (dst.on_gpu() or src.on_gpu()):
         return copy_on_host(cython.address(copy))
     if not (dst.on_gpu() and src.on_gpu() and dst.device_id == src.device_id):
-        return cross_devices(cython.address(copy), dst, src, stream)
+        return cross_devices(dst, src, stream)
     if batches is not None:
         key = (stream.handle, dst.device_id)  # quicker to hash than the stream
         _, launches, views = batches.get(key) or batches.setdefault(key, (stream, {}, []))
@@ -78,10 +78,16 @@ def flush(batches: dict | None) -> cython.int:
 
 
 @cython.cfunc
-def cross_devices(copy: cython.pointer[Copy], dst: View, src: View, stream: object) -> cython.int:
-    job = StridedCopy(
-        cython.cast(uintptr_t, copy.dst), cython.cast(uintptr_t, copy.src), copy.run, axes_of(copy)
-    )
+def job_of(dst: View, src: View) -> object:
+    copy = cython.declare(Copy)
+    describe_copy(cython.address(copy), dst, src)
+    pointers = cython.cast(uintptr_t, copy.dst), cython.cast(uintptr_t, copy.src)
+    return StridedCopy(*pointers, copy.run, axes_of(cython.address(copy)))
+
+
+@cython.cfunc
+def cross_devices(dst: View, src: View, stream: object) -> cython.int:
+    job = job_of(dst, src)
     if not src.on_gpu():
         with ordering.copying(stream, [dst]):
             transfer.upload(job, stream)

@@ -101,6 +101,17 @@ def run(job):
     copy_on_host(cython.address(copy))
 
 
+def kernel_for(job):
+    """The name of the kernel that `run` would use. Touches no memory."""
+    copy = cython.declare(Copy)
+    read_copy(cython.address(copy), job)
+    if job.nbytes // copy.run < FEW_RUNS and job.nbytes < BRIEF:
+        return "Loop"
+    planned = cython.declare(Job)
+    plan_job(cython.address(copy), cython.address(planned))
+    return ("Bytes", "Lines", "Fill", "Pick", "Gather", "Transpose")[planned.kernel]
+
+
 def vector_level():
     level: cython.p_const_char = picking_level()
     return level.decode() if level else "baseline"

@@ -76,6 +76,12 @@ def _landing(scatter: StridedCopy, nbytes: int, stream: Stream) -> tuple[int, ob
     return memory.allocate(nbytes, stream) if direct.axes else (direct.dst, None)
 
 
+def gpu_part(copy: StridedCopy) -> StridedCopy | None:
+    """The reordering that a kernel does after `copy` has reached its GPU, if there is any."""
+    scatter = _through_source_order(copy)[1].simplified()
+    return scatter if scatter.axes else None
+
+
 def upload(copy: StridedCopy, stream: Stream) -> None:
     """Returns once the source has been read, which may be before the GPU has the data."""
     _refuse_capture(stream)
