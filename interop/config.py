@@ -31,7 +31,7 @@ def _cuda() -> dict[str, str]:
 
         nvrtc = describe_nvrtc()
     except (ImportError, RuntimeError) as error:
-        nvrtc = f"not found ({error})"
+        nvrtc = f"not found ({str(error).strip()}); interop's cuda12 and cuda13 extras install it"
     try:
         cuda.runtime()
     except UnsupportedError as error:
