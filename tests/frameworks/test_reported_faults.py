@@ -8,7 +8,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-import tvm_ffi
 from numpy.testing import assert_array_equal
 
 import interop
@@ -143,6 +142,8 @@ def test_bfloat16_reaches_numpy_as_a_view():
 
 @pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
 def test_float8_reaches_tvm_under_its_own_name(name):
+    import tvm_ffi  # here, so that the rest of this file runs without it
+
     x = torch.tensor([1, 2, -3, 0.5]).to(getattr(torch, name))
     result = tvm_ffi.from_dlpack(interop.to(x, "dlpack"))
     assert (str(result.dtype), result.data_ptr()) == (name, x.data_ptr())
