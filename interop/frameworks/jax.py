@@ -115,7 +115,8 @@ FRAMEWORK = Framework(
     immutable=True,
     needs=Needs(
         dtypes=dtypes.STANDARD | dtypes.FLOAT8 | _SUB_BYTE | {"bfloat16"},
-        layouts="dense",
+        # Before 0.8 another axis order is refused, or accepted and then misread under jit.
+        layouts="dense" if jax.version.__version_info__ >= (0, 8) else "row-major",
         host_align=64,
         cuda_align=16,
         memory="assumes-frozen",
