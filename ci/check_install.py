@@ -52,6 +52,8 @@ def check_copies() -> None:
 
 
 def check_frameworks() -> None:
+    import jax
+
     names = ("numpy", "torch", "jax")
     for source, target, dtype in itertools.product(names, names, ("uint8", "float32", "bfloat16")):
         case = dense(f"{source} to {target}", dtype, (48, 80))
@@ -61,6 +63,9 @@ def check_frameworks() -> None:
         require(tensors.holds(HOST.array(case).T.copy(), HOST)(copied), f"{case} changed")
     flipped = interop.to(np.arange(4, dtype=np.int32)[::-1], "torch")
     require(flipped.tolist() == [3, 2, 1, 0], "a flipped array changed on its way to torch")
+    turned = interop.to(np.arange(6, dtype=np.int32).reshape(2, 3).T, "jax")
+    doubled = jax.jit(lambda x: 2 * x)(turned)
+    require(doubled.tolist() == [[0, 6], [2, 8], [4, 10]], "jit misreads a transposed array")
 
 
 def check_cuda() -> None:
