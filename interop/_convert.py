@@ -157,7 +157,8 @@ def stream_for(
     # Its own framework has just said which stream is current.
     asked_already: cython.bint = own is not None and origin is goal and request.stream is None
     stream = own if asked_already else request.work_stream(goal, device, own)
-    holds.release_finished(stream, source._ready)
+    if holds.arrivals or holds.waiting:
+        holds.release_finished(stream, source._ready)
     return stream
 
 
@@ -176,7 +177,7 @@ def is_as_asked(x: object, source: View, goal: Adapter, request: Request) -> cyt
     ):
         return False
     if request.stream is not None and source.on_gpu():
-        return request.work_stream(goal, source.device_id, None) == source._home
+        return request.work_stream(goal, source.device_id, None) is source._home
     return not (request.detach and goal.requires_grad is not None and goal.requires_grad(x))
 
 
@@ -265,7 +266,7 @@ def same_promises(given: View, made: View) -> cython.bint:
         given.flags == made.flags
         and given.measured.traits == made.measured.traits
         and given.device_type == made.device_type
-        and given._ready == made._ready
+        and given._ready is made._ready
     )
 
 

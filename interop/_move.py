@@ -56,8 +56,7 @@ def move(dst: View, src: View, stream: object, batches: dict | None) -> cython.i
     if not (dst.on_gpu() and src.on_gpu() and dst.device_id == src.device_id):
         return cross_devices(dst, src, stream)
     if batches is not None:
-        key = (stream.handle, dst.device_id)  # quicker to hash than the stream
-        _, launches, views = batches.get(key) or batches.setdefault(key, (stream, {}, []))
+        launches, views = batches.get(stream) or batches.setdefault(stream, ({}, []))
         # A view that is in order needs nothing but to stay alive until the launch.
         views += (dst, src)
         return copy_on_gpu(cython.address(copy), stream, launches)
@@ -70,7 +69,7 @@ def move(dst: View, src: View, stream: object, batches: dict | None) -> cython.i
 
 @cython.cfunc
 def flush(batches: dict | None) -> cython.int:
-    for stream, launches, views in batches.values():
+    for stream, (launches, views) in batches.items():
         with ordering.copying(stream, [view for view in views if not in_order(view, stream)]):
             _launch.run_batch(launches, stream)
     batches.clear()

@@ -214,7 +214,7 @@ class View:
     @property
     def stream(self):
         """The handle of the CUDA stream on which the data is ready; None on the host."""
-        return None if self._ready is None else self._ready.reachable_handle
+        return None if self._ready is None else self._ready.handle
 
     @property
     def layout(self):
@@ -258,6 +258,11 @@ class View:
         if not other.on_gpu():
             other._ready = other._home = None
         return other
+
+    @property
+    def _below(self):
+        """The bytes of storage before the first element."""
+        return -self.start
 
     def _mark_lazy(self):
         self.flags |= LAZY

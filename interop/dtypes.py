@@ -1,7 +1,7 @@
 """Element types, as DLPack numbers them and as NumPy and torch name them."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from interop.errors import InvalidTensorError, UnsupportedError
 _INT, _UINT, _FLOAT, _BFLOAT, _COMPLEX, _BOOL, _FIRST_FLOAT8, _BCOMPLEX = 0, 1, 2, 4, 5, 6, 7, 18
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class DType:
     """An element type: `lanes` numbers of `bits` bits. ``str()`` gives its name.
 
     Types narrower than a byte are packed, low bits first, unless `padded` to a byte each.
+    `from_dlpack` gives one object for each type, so identity compares them.
     """
 
     name: str
@@ -31,6 +32,9 @@ class DType:
     @property
     def is_complex(self) -> bool:
         return self.code in (_COMPLEX, _BCOMPLEX)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_dlpack, (self.code, self.bits, self.lanes, self.padded)
 
     def __str__(self) -> str:
         return self.name
@@ -54,6 +58,7 @@ _SCALARS = (
     DType("float4_e2m1fn", 17, 4),
 )
 _BY_NUMBER = {(dtype.code, dtype.bits): dtype for dtype in _SCALARS}
+_DERIVED: dict[tuple[DType, int, bool], DType] = {}
 
 
 def from_dlpack(code: int, bits: int, lanes: int = 1, padded: bool = False) -> DType:
@@ -68,8 +73,11 @@ def from_dlpack(code: int, bits: int, lanes: int = 1, padded: bool = False) -> D
             f"the tensor's DLPack dtype (code {code}, {bits} bits, {lanes} lanes) is unknown to "
             "interop; cast it, or view it as an integer type of the same width"
         )
+    padded = padded and bits < 8
+    if lanes == 1 and not padded:
+        return scalar
     name = scalar.name if lanes == 1 else f"{scalar.name}_x{lanes}"
-    return replace(scalar, name=name, lanes=lanes, padded=padded and bits < 8)
+    return _DERIVED.setdefault((scalar, lanes, padded), DType(name, code, bits, lanes, padded))
 
 
 BY_NAME = {dtype.name: dtype for dtype in (*_SCALARS, from_dlpack(17, 4, lanes=2))}
@@ -92,9 +100,10 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
             f"an array of dtype {dtype} has no counterpart in DLPack; cast it to a numeric type "
             "with astype(), or pass the fields of a structured array one by one"
         )
-    return replace(known, padded=known.bits < 8)
+    return from_dlpack(known.code, known.bits, padded=True)
 
 
+@functools.cache
 def to_numpy(dtype: DType) -> np.dtype[Any]:
     if dtype.name in STANDARD:
         return np.dtype(dtype.name)

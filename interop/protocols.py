@@ -13,7 +13,7 @@ from interop._view import View, from_pointer
 from interop.devices import cuda
 from interop.errors import InteropError, InvalidTensorError, UnsupportedError
 from interop.layout import Layout
-from interop.stream import LEGACY, PER_THREAD, Stream, read_stream, stream_on
+from interop.stream import LEGACY, PER_THREAD, Stream, stream_on
 
 # Gives the stream on which the caller will use a tensor of that GPU.
 WorkStream = Callable[[int], Stream]
@@ -149,7 +149,7 @@ def _read_cuda_interface(x: object, interface: Any, work_stream: WorkStream) -> 
     if handle is None:
         view._ready = work_stream(view.device.id)
     elif type(handle) is int and 0 < handle < 1 << 63:
-        view._ready = view._home = stream_on(view.device.id, read_stream(handle)[0], keeper=x)
+        view._ready = view._home = stream_on(view.device.id, handle)
     else:
         raise _broken(x, f"its stream is {handle!r}, not None or a handle above 0")
     return view

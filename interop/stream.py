@@ -2,7 +2,8 @@
 
 import operator
 import threading
-from dataclasses import dataclass, field
+import weakref
+from collections import deque
 from typing import Any
 
 from interop.errors import ArgumentError
@@ -10,38 +11,54 @@ from interop.errors import ArgumentError
 LEGACY, PER_THREAD = 1, 2
 
 
-@dataclass(frozen=True, slots=True)
 class Stream:
-    """A stream of one device. Build it with `stream_on`."""
+    """A stream of one device. `stream_on` gives one object for each, so identity compares them."""
 
-    handle: int
-    device: int
-    thread: threading.Thread | None = None  # handle 2 names another stream in each thread
-    # Keeps the stream alive. Without one, its owner may destroy it once the call has returned.
-    keeper: object = field(default=None, compare=False, repr=False)
+    def __init__(self, handle: int, device: int) -> None:
+        self.handle, self.device = handle, device
+        # Keeps the stream alive. Without one, its owner may destroy it once a call has returned.
+        self.keeper: object = None
 
     @property
     def lasts(self) -> bool:
-        return self.handle in (LEGACY, PER_THREAD) or self.keeper is not None
-
-    @property
-    def reachable_handle(self) -> int:
-        """A handle by which this thread can order work against this stream."""
-        if self.thread is None or self.thread is threading.current_thread():
-            return self.handle
-        return LEGACY  # which waits for, and holds up, every per-thread stream
+        return self.keeper is not None or self.handle <= PER_THREAD
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.reachable_handle
+        return 0, self.handle
+
+
+class _PerThreadStream(Stream):
+    """Handle 2 names another stream in each thread."""
+
+    def __init__(self, thread: threading.Thread, device: int) -> None:
+        self._thread, self.device, self.keeper = thread, device, None
+
+    @property
+    def handle(self) -> int:  # type: ignore[override]
+        # Other threads use the default stream, which waits for, and holds up, every such stream.
+        return PER_THREAD if self._thread is threading.current_thread() else LEGACY
+
+
+_streams: weakref.WeakValueDictionary[tuple[object, int], Stream] = weakref.WeakValueDictionary()
+_recent: deque[Stream] = deque(maxlen=16)  # so that the next call need not build them again
 
 
 def stream_on(device: int, handle: int, keeper: object = None) -> Stream:
-    thread = threading.current_thread() if handle == PER_THREAD else None
-    return Stream(handle or LEGACY, device, thread, keeper)
+    which = threading.current_thread() if handle == PER_THREAD else handle or LEGACY
+    stream = _streams.get((which, device))
+    if stream is None:
+        made = Stream(which, device) if isinstance(which, int) else _PerThreadStream(which, device)
+        stream = _streams.setdefault((which, device), made)
+        _recent.append(stream)
+    if stream.keeper is None and handle > PER_THREAD:
+        stream.keeper = keeper
+    return stream
 
 
 def read_stream(stream: Any) -> tuple[int, object]:
     """The handle of a ``stream=`` argument, and the object that keeps it alive, if any."""
+    if isinstance(stream, Stream):
+        return stream.handle, stream.keeper
     keeper = stream
     if hasattr(stream, "__cuda_stream__"):
         handle = stream.__cuda_stream__()[1]

@@ -1,7 +1,5 @@
 """Sub-byte types: a byte each (NumPy), packed (DLPack), or in pairs (torch's float4)."""
 
-from dataclasses import replace
-
 from interop import _move, dtypes
 from interop._view import View
 from interop.copying import _host_kernels, _launch
@@ -100,7 +98,8 @@ def _place(view: View) -> Device:
 
 
 def _unpacked(packed: View, stream: Stream | None) -> View:
-    padded = _move.new(packed.layout, replace(packed.dtype, padded=True), _place(packed), stream)
+    dtype = dtypes.from_dlpack(packed.dtype.code, packed.dtype.bits, padded=True)
+    padded = _move.new(packed.layout, dtype, _place(packed), stream)
     _convert(packed, padded, stream, pack=False)
     return padded
 

@@ -84,5 +84,11 @@ PRIMITIVE void finish_streaming(void) {
 PRIMITIVE void prefetch(const char *address) { __builtin_prefetch(address, 0, 2); }
 
 PRIMITIVE int64_t fetch_add(int64_t *counter, int64_t amount) {
-  return __atomic_fetch_add(counter, amount, __ATOMIC_ACQ_REL);
+  return __atomic_fetch_add(counter, amount, __ATOMIC_SEQ_CST);
+}
+
+PRIMITIVE int64_t peek(int64_t *counter) { return __atomic_load_n(counter, __ATOMIC_SEQ_CST); }
+
+PRIMITIVE int64_t exchange(int64_t *counter, int64_t value) {
+  return __atomic_exchange_n(counter, value, __ATOMIC_SEQ_CST);
 }

@@ -8,7 +8,7 @@ from cython.cimports.interop.copying._axes import MAX_AXES, Axis, Copy, read_cop
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t, uintptr_t
 from cython.cimports.libc.string import memcpy
 
-from interop.devices import cuda, holds, memory
+from interop.devices import cuda, memory
 
 # One row of a batch's table, as kernels/strided_copy.cu reads it.
 Row = cython.struct(dst=uint64_t, src=uint64_t, first_block=uint32_t, params_offset=uint32_t)
@@ -44,7 +44,7 @@ def launch(
         blocks,
         planner().THREADS,
         cython.cast(uintptr_t, arguments),
-        stream.reachable_handle,
+        stream.handle,
     )
     return 0
 
@@ -101,7 +101,7 @@ def run_launches(launches, dst, src, stream):
 def run_batch(batch, stream):
     """One launch for each kernel variant, as long as its jobs fit in one table and one grid."""
     # A replayed graph would read a table that has long been overwritten.
-    capturing: cython.bint = holds.is_capturing(stream)
+    capturing: cython.bint = cuda.is_capturing(stream)
     jobs: list
     for options, jobs in batch.items():
         while jobs:
@@ -135,7 +135,7 @@ def launch_table(options: tuple, jobs: list, stream: object) -> cython.int:
     nbytes: int64_t = rows_bytes + params_bytes
     table: uint64_t
     table, _owner = memory.allocate(nbytes, stream)
-    with memory.staging(nbytes) as staged, cuda.on_device(stream.device) as runtime:
+    with memory.staging(nbytes) as staged:
         start: cython.p_char = cython.cast(cython.p_char, cython.cast(uintptr_t, staged.address))
         rows: cython.pointer[Row] = cython.cast(cython.pointer[Row], start)
         first_block: int64_t = 0
@@ -146,8 +146,8 @@ def launch_table(options: tuple, jobs: list, stream: object) -> cython.int:
         offset: int64_t
         for params, offset in offsets.items():
             memcpy(start + rows_bytes + offset, cython.cast(cython.p_char, params), len(params))
-        runtime.memcpy(table, staged.address, nbytes, stream.reachable_handle)
-        staged.event = runtime.record(stream.reachable_handle)
+        cuda.memcpy(table, staged.address, nbytes, stream)
+        staged.event = cuda.record(stream)
     arguments = cython.declare(cython.p_void[2])
     arguments[0], arguments[1] = cython.address(table), cython.address(count)
     launch((*options, "-DBATCH"), blocks, arguments, stream)

@@ -18,9 +18,8 @@ cdef extern from "vector.h" nogil:
     Vector pick_bytes(Vector, Vector picks)
     void prefetch(const char*)
     int64_t fetch_add(int64_t*, int64_t)
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
+    int64_t peek(int64_t*)
+    int64_t exchange(int64_t*, int64_t)
 
 # A kernel with an argument of one of these types is compiled for each width.
 ctypedef fused Word:

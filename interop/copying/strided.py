@@ -1,6 +1,5 @@
 """A strided copy as a Python value."""
 
-import math
 from typing import NamedTuple
 
 from interop.copying._axes import simplify
@@ -18,15 +17,26 @@ class StridedCopy(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.run * math.prod(size for size, _, _ in self.axes)
+        nbytes = self.run
+        for size, _, _ in self.axes:
+            nbytes *= size
+        return nbytes
+
+    def into(self, dst: int) -> "StridedCopy":
+        return StridedCopy(dst, self.src, self.run, self.axes)
+
+    def out_of(self, src: int) -> "StridedCopy":
+        return StridedCopy(self.dst, src, self.run, self.axes)
 
     def reversed(self) -> "StridedCopy":
         """The copy that goes the other way."""
-        axes = tuple((size, src, dst) for size, dst, src in self.axes)
+        axes = tuple([(size, src, dst) for size, dst, src in self.axes])
         return StridedCopy(self.src, self.dst, self.run, axes)
 
     def simplified(self) -> "StridedCopy":
         """The same copy in normal form: merged axes, by rising and positive destination stride."""
-        shape, dst, src = zip(*self.axes, strict=True) if self.axes else ((), (), ())
+        if not self.axes:
+            return self
+        shape, dst, src = zip(*self.axes, strict=True)
         run, axes, dst_offset, src_offset = simplify(shape, dst, src, self.run)
         return StridedCopy(self.dst + dst_offset, self.src + src_offset, run, axes)

@@ -1,17 +1,12 @@
-"""The threads that help with large host copies."""
+"""How many threads a large host copy may use."""
 
 import contextlib
 import functools
 import math
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from interop.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 SETTING = "INTEROP_NUM_THREADS"
 MOST = 64
@@ -48,21 +43,3 @@ def count() -> int:
     """How many threads a copy may use, the caller's included."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(_limit(), cores or 1)
-
-
-@functools.cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(max(1, _limit() - 1), thread_name_prefix="interop")
-
-
-def start(helper: Callable[[], None], times: int) -> None:
-    """Ask for help. The caller does whatever no helper comes to do."""
-    with contextlib.suppress(RuntimeError):  # at exit, or when no thread can start
-        for _ in range(times):
-            _pool().submit(helper)
-
-
-# A child has none of its parent's threads.
-os.register_at_fork(after_in_child=_pool.cache_clear)

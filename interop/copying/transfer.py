@@ -9,25 +9,28 @@ from collections.abc import Iterator
 from interop.copying import _host, _launch
 from interop.copying.strided import StridedCopy
 from interop.device import PINNED
-from interop.devices import cuda, holds, memory, ordering
+from interop.devices import cuda, memory, ordering
 from interop.errors import UnsupportedError
 from interop.stream import Stream
+
+# Up to this size a dense block is quicker through the driver's own pinned buffer than through ours.
+DRIVER_BYTES = 64 << 10
 
 
 def _through_source_order(copy: StridedCopy) -> tuple[StridedCopy, StridedCopy]:
     """Gather into, and scatter out of, a block at address 0 that holds only distinct bytes."""
-    backwards = copy.reversed().simplified()  # axes by rising source stride, broadcast ones first
-    copy = backwards.reversed()
-    distinct = [axis for axis in copy.axes if axis[2]]
-    span = copy.run + sum((size - 1) * src for size, _, src in distinct)
-    if span <= copy._replace(axes=tuple(distinct)).nbytes:  # dense, or overlapping windows
-        return StridedCopy(0, copy.src, span), copy._replace(src=0)
-    gather, scatter, step = [], [], copy.run
+    if not copy.axes:
+        return copy.into(0), copy.out_of(0)
+    copy = copy.reversed().simplified().reversed()  # by rising source stride, broadcasts first
+    gather, scatter, step, span = [], [], copy.run, copy.run
     for size, dst, src in copy.axes:
         scatter.append((size, dst, step if src else 0))
         if src:
             gather.append((size, step, src))
             step *= size
+            span += (size - 1) * src
+    if span <= step:  # dense, or overlapping windows
+        return StridedCopy(0, copy.src, span), copy.out_of(0)
     return (
         StridedCopy(0, copy.src, copy.run, tuple(gather)).simplified(),
         StridedCopy(copy.dst, 0, copy.run, tuple(scatter)),
@@ -53,18 +56,22 @@ def _pieces(gather: StridedCopy, limit: int) -> Iterator[StridedCopy]:
             )
 
 
+def _is_pinned(gather: StridedCopy) -> bool:
+    locate = cuda.runtime().locate
+    return PINNED in (locate(gather.src).type, locate(gather.src + gather.run - 1).type)
+
+
 def _is_large_pinned_block(gather: StridedCopy) -> bool:
     """Whether the GPU should reach the host memory itself. Staging would block the host too."""
-    ends = (gather.src, gather.src + gather.run - 1)
-    return (
-        not gather.axes
-        and gather.run > memory.STAGING_BYTES
-        and all(cuda.runtime().locate(end).type == PINNED for end in ends)
-    )
+    return not gather.axes and gather.run > memory.STAGING_BYTES and _is_pinned(gather)
+
+
+def _is_small_block(gather: StridedCopy) -> bool:
+    return not gather.axes and gather.run <= DRIVER_BYTES
 
 
 def _refuse_capture(stream: Stream) -> None:
-    if holds.is_capturing(stream):
+    if cuda.is_capturing(stream):
         raise UnsupportedError(
             "a copy between devices cannot be part of a graph capture; make it before the capture"
         )
@@ -87,19 +94,20 @@ def upload(copy: StridedCopy, stream: Stream) -> None:
     _refuse_capture(stream)
     gather, scatter = _through_source_order(copy)
     block, temporary = _landing(scatter, gather.nbytes, stream)
-    handle = stream.reachable_handle
-    with cuda.on_device(stream.device) as runtime:
-        if _is_large_pinned_block(gather):
-            runtime.memcpy(block, gather.src, gather.run, handle)
-            runtime.synchronize(runtime.record(handle))
-        else:
-            for piece in _pieces(gather, memory.STAGING_BYTES):
-                with memory.staging(piece.nbytes) as staged:
-                    _host.run(piece._replace(dst=staged.address))
-                    runtime.memcpy(block + piece.dst, staged.address, piece.nbytes, handle)
-                    staged.event = runtime.record(handle)
+    if _is_small_block(gather) and not _is_pinned(gather):
+        cuda.memcpy(block, gather.src, gather.run, stream)
+    elif _is_large_pinned_block(gather):
+        cuda.memcpy(block, gather.src, gather.run, stream)
+        cuda.finish(stream)
+    else:
+        for piece in _pieces(gather, memory.STAGING_BYTES):
+            nbytes = piece.nbytes
+            with memory.staging(nbytes) as staged:
+                _host.run(piece.into(staged.address))
+                cuda.memcpy(block + piece.dst, staged.address, nbytes, stream)
+                staged.event = cuda.record(stream)
     if temporary is not None:
-        _launch.run(scatter._replace(src=block + scatter.src), stream)
+        _launch.run(scatter.out_of(block), stream)
 
 
 def download(copy: StridedCopy, stream: Stream) -> None:
@@ -108,26 +116,24 @@ def download(copy: StridedCopy, stream: Stream) -> None:
     gather, scatter = _through_source_order(copy.reversed())
     block, temporary = _landing(scatter, gather.nbytes, stream)
     if temporary is not None:
-        _launch.run(scatter._replace(src=block + scatter.src).reversed(), stream)
-    handle = stream.reachable_handle
-    with cuda.on_device(stream.device) as runtime:
-        if _is_large_pinned_block(gather):
-            runtime.memcpy(gather.src, block, gather.run, handle)
-            runtime.synchronize(runtime.record(handle))
-            return
-        pieces = list(_pieces(gather, memory.STAGING_BYTES))
-        largest = pieces[0].nbytes
-        with memory.staging(largest) as even, memory.staging(largest) as odd:
-            # The GPU fills one buffer while the host empties the other.
-            for index in range(len(pieces) + 1):
-                filling, emptying = (odd, even) if index % 2 else (even, odd)
-                if index < len(pieces):
-                    piece = pieces[index]
-                    runtime.memcpy(filling.address, block + piece.dst, piece.nbytes, handle)
-                    filling.event = runtime.record(handle)
-                if index:
-                    runtime.synchronize(emptying.event)
-                    _host.run(pieces[index - 1]._replace(dst=emptying.address).reversed())
+        _launch.run(scatter.out_of(block).reversed(), stream)
+    if _is_small_block(gather) or _is_large_pinned_block(gather):
+        cuda.memcpy(gather.src, block, gather.run, stream)
+        cuda.finish(stream)
+        return
+    pieces = list(_pieces(gather, memory.STAGING_BYTES))
+    largest = pieces[0].nbytes
+    with memory.staging(largest) as even, memory.staging(largest) as odd:
+        # The GPU fills one buffer while the host empties the other.
+        for index in range(len(pieces) + 1):
+            filling, emptying = (odd, even) if index % 2 else (even, odd)
+            if index < len(pieces):
+                piece = pieces[index]
+                cuda.memcpy(filling.address, block + piece.dst, piece.nbytes, stream)
+                filling.event = cuda.record(stream)
+            if index:
+                cuda.runtime().synchronize(emptying.event)
+                _host.run(pieces[index - 1].into(emptying.address).reversed())
 
 
 def between_gpus(copy: StridedCopy, stream: Stream, src_stream: Stream) -> None:
@@ -139,10 +145,10 @@ def between_gpus(copy: StridedCopy, stream: Stream, src_stream: Stream) -> None:
         memory.allocate(gather.nbytes, src_stream) if gather.axes else (gather.src, None)
     )
     if gather.axes:
-        _launch.run(gather._replace(dst=dense), src_stream)
+        _launch.run(gather.into(dense), src_stream)
     ordering.join(stream, src_stream)
-    with cuda.on_device(stream.device) as runtime:
-        runtime.memcpy_peer(block, dense, src_stream.device, gather.nbytes, stream.reachable_handle)
+    with cuda.on_device(stream.device):
+        cuda.runtime().memcpy_peer(block, dense, src_stream.device, gather.nbytes, stream.handle)
     ordering.join(src_stream, stream)
     if temporary is not None:
-        _launch.run(scatter._replace(src=block + scatter.src), stream)
+        _launch.run(scatter.out_of(block), stream)

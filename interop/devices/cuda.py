@@ -44,7 +44,8 @@ class Runtime(Protocol):
 
     def synchronize_device(self) -> None: ...
 
-    def memcpy(self, dst: int, src: int, nbytes: int, stream: int) -> None: ...
+    def memcpy(self, dst: int, src: int, nbytes: int, stream: int) -> None:
+        """A source in pageable host memory has been read when this returns."""
 
     def memcpy_peer(
         self, dst: int, src: int, src_device: int, nbytes: int, stream: int
@@ -86,10 +87,12 @@ def _load() -> Runtime | str:
     return runtime
 
 
+@functools.cache
 def available() -> bool:
     return not isinstance(_load(), str)
 
 
+@functools.cache
 def runtime() -> Runtime:
     loaded = _load()
     if isinstance(loaded, str):
@@ -105,17 +108,47 @@ def default_stream(device: int) -> Stream:
     return stream_on(device, PER_THREAD if per_thread else LEGACY)
 
 
+_STAY = contextlib.nullcontext()
+
+
+def on_device(device: int) -> contextlib.AbstractContextManager[None]:
+    """Make a device current, and then restore the one that was."""
+    previous = runtime().current_device()
+    return _STAY if previous == device else _visit(device, previous)
+
+
 @contextlib.contextmanager
-def on_device(device: int) -> Iterator[Runtime]:
-    """Make a device current, and restore the one that was."""
-    cuda = runtime()
-    previous = cuda.current_device()
-    cuda.set_device(device)
+def _visit(device: int, previous: int) -> Iterator[None]:
+    runtime().set_device(device)
     try:
-        yield cuda
+        yield
     finally:
-        if previous != device:
-            cuda.set_device(previous)
+        runtime().set_device(previous)
+
+
+def record(stream: Stream) -> object:
+    with on_device(stream.device):
+        return runtime().record(stream.handle)
+
+
+def wait(stream: Stream, event: object) -> None:
+    with on_device(stream.device):
+        runtime().wait(stream.handle, event)
+
+
+def memcpy(dst: int, src: int, nbytes: int, stream: Stream) -> None:
+    with on_device(stream.device):
+        runtime().memcpy(dst, src, nbytes, stream.handle)
+
+
+def finish(stream: Stream) -> None:
+    """Block the host until the work now in `stream` is over."""
+    runtime().synchronize(record(stream))
+
+
+def is_capturing(stream: Stream) -> bool:
+    # The default stream never captures, and asking it fails while a blocking stream does.
+    return stream.handle != LEGACY and runtime().is_capturing(stream.handle)
 
 
 def existing_device(device: int) -> int:

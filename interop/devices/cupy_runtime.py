@@ -1,12 +1,13 @@
 """The `Runtime` interface over CuPy 13 and 14."""
 
+import collections
 import functools
 from typing import Any
 
 import cupy
 from cupy.cuda import driver, nvrtc, runtime
 
-from interop.device import CUDA, HOST, MANAGED, PINNED, Device
+from interop.device import CPU, CUDA, MANAGED, PINNED, Device, from_dlpack
 from interop.errors import InteropError
 from interop.kernels import source
 from interop.stream import LEGACY, Stream, read_stream, stream_on
@@ -25,7 +26,7 @@ def _default_stream(device: int) -> Stream:
 
 
 def _as_cupy_stream(stream: Stream) -> Any:
-    if stream.reachable_handle == LEGACY:
+    if stream.handle == LEGACY:
         return cupy.cuda.Stream.null  # the pool knows the default stream by handle 0
     if hasattr(cupy.cuda.Stream, "from_external"):
         return cupy.cuda.Stream.from_external(stream)
@@ -44,15 +45,34 @@ def describe_devices() -> dict[str, str]:
     }
 
 
+class _Event:
+    """Reused, not destroyed: a wait takes a snapshot, so recording it again is safe."""
+
+    __slots__ = ("_spare", "ptr")
+
+    def __init__(self, spare: list[int]) -> None:
+        try:
+            self.ptr = spare.pop()
+        except IndexError:
+            self.ptr = runtime.eventCreateWithFlags(runtime.eventDisableTiming)
+        self._spare = spare
+
+    def __del__(self) -> None:
+        if hasattr(self, "_spare"):
+            self._spare.append(self.ptr)
+
+
 class CupyRuntime:
     device_count = staticmethod(runtime.getDeviceCount)
     current_device = staticmethod(runtime.getDevice)
     set_device = staticmethod(runtime.setDevice)
+    is_capturing = staticmethod(runtime.streamIsCapturing)
     synchronize_device = staticmethod(runtime.deviceSynchronize)
 
     def __init__(self) -> None:
         # Each function, with the context that it was loaded in. Bounded by the kernel family.
         self._functions: dict[tuple[int, tuple[str, ...]], tuple[Any, int]] = {}
+        self._spare_events: dict[int, list[int]] = collections.defaultdict(list)
 
     def current_stream(self, device: int) -> Stream:
         stream = cupy.cuda.get_current_stream(device)
@@ -60,14 +80,11 @@ class CupyRuntime:
 
     def locate(self, pointer: int) -> Device:
         attributes = runtime.pointerGetAttributes(pointer)
-        place = _PLACES.get(attributes.type)
-        if place is None:
-            return HOST
-        return Device(place, 0 if place == PINNED else max(attributes.device, 0))
+        return from_dlpack(_PLACES.get(attributes.type, CPU), max(attributes.device, 0))
 
     def allocate(self, nbytes: int, stream: Stream) -> tuple[int, object]:
         current = cupy.cuda.get_current_stream()
-        if (current.ptr or LEGACY) == stream.reachable_handle:
+        if (current.ptr or LEGACY) == stream.handle:
             block = cupy.cuda.alloc(nbytes)
         else:
             # Leaving a `with` block would undo a stream that the caller had set by use().
@@ -83,7 +100,7 @@ class CupyRuntime:
         return block.ptr, block
 
     def record(self, stream: int) -> object:
-        event = cupy.cuda.Event(disable_timing=True)
+        event = _Event(self._spare_events[runtime.getDevice()])
         runtime.eventRecord(event.ptr, stream)
         return event
 
@@ -97,12 +114,8 @@ class CupyRuntime:
             runtime.check_status(status)
         return not status
 
-    def is_capturing(self, stream: int) -> bool:
-        # The default stream never captures, and asking it fails while a blocking stream does.
-        return stream != LEGACY and bool(runtime.streamIsCapturing(stream))
-
     def synchronize(self, event: Any) -> None:
-        event.synchronize()
+        runtime.eventSynchronize(event.ptr)
 
     def memcpy(self, dst: int, src: int, nbytes: int, stream: int) -> None:
         runtime.memcpyAsync(dst, src, nbytes, runtime.memcpyDefault, stream)

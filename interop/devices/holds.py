@@ -6,7 +6,8 @@ waits here instead, and is let go by later calls: a deleter may run where CUDA c
 
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from typing import NamedTuple
 
 from interop.devices import cuda
 from interop.stream import Stream
@@ -16,17 +17,18 @@ BYTE_CAP = 1 << 30
 _LEAST_CHARGE = 1 << 20
 
 
-@dataclass(slots=True)
-class _Hold:
+class _Hold(NamedTuple):
     kept: object
     device: int
     nbytes: int
-    streams: set[Stream | None] = field(default_factory=set)  # None: one we cannot record on
+    streams: Collection[Stream | None]  # None: one that we cannot record an event on
     event: object = None
 
 
-_arrivals: deque[_Hold] = deque()  # appended to without the lock, from any thread
-_waiting: dict[Stream | None, deque[_Hold]] = {}
+# While these two are empty, `release_finished` has nothing to do.
+arrivals: deque[_Hold] = deque()  # appended to without the lock, from any thread
+waiting: dict[Stream, deque[tuple[object, _Hold]]] = {}  # each after its event
+_quarantined: list[_Hold] = []  # until their devices are synchronised
 _held_bytes = 0
 _lock = threading.Lock()
 
@@ -34,24 +36,21 @@ _lock = threading.Lock()
 class Lease:
     """Stands in for a tensor's owner, and remembers the streams that the tensor was lent to."""
 
-    __slots__ = ("_hold",)
+    __slots__ = ("_hold", "_streams")
 
     def __init__(self, owner: object, device: int, nbytes: int) -> None:
-        self._hold = _Hold(owner, device, nbytes)
+        self._streams: set[Stream | None] = set()
+        self._hold = _Hold(owner, device, max(nbytes, _LEAST_CHARGE), self._streams)
 
     def lend(self, stream: Stream | None) -> None:
-        self._hold.streams.add(stream if stream is not None and stream.lasts else None)
+        self._streams.add(stream if stream is not None and stream.lasts else None)
 
-    def __del__(self, arrivals: deque[_Hold] = _arrivals) -> None:  # globals are gone at exit
+    def __del__(self, arrivals: deque[_Hold] = arrivals) -> None:  # globals are gone at exit
         arrivals.append(self._hold)
 
 
 def hold_until(event: object, stream: Stream, kept: object, nbytes: int) -> None:
-    _arrivals.append(_Hold(kept, stream.device, nbytes, {stream}, event))
-
-
-def is_capturing(stream: Stream) -> bool:
-    return cuda.runtime().is_capturing(stream.reachable_handle)
+    arrivals.append(_Hold(kept, stream.device, max(nbytes, _LEAST_CHARGE), (stream,), event))
 
 
 def release_finished(*active: Stream | None) -> None:
@@ -60,13 +59,14 @@ def release_finished(*active: Stream | None) -> None:
     Does nothing while one of the caller's `active` streams captures a graph, which a query of an
     event or a synchronisation would break.
     """
-    if not (_arrivals or _waiting) or any(is_capturing(stream) for stream in active if stream):
-        return
+    for stream in active:
+        if not (arrivals or waiting) or (stream and cuda.is_capturing(stream)):
+            return
     if _lock.acquire(blocking=False):
         try:
-            released = _collect(wait=False)
+            released = _take_finished()
             if _held_bytes > BYTE_CAP:
-                released += _collect(wait=True)
+                released += _take_all()
         finally:
             _lock.release()  # before `released` dies: a producer's deleter may call us
 
@@ -74,49 +74,49 @@ def release_finished(*active: Stream | None) -> None:
 def release_memory() -> bool:
     """Wait for the GPUs, and let go of all memory held for their work. True if there was any."""
     found = False
-    while _arrivals or _waiting:  # letting go of one tensor can end the lease of another
+    while arrivals or waiting or _quarantined:  # letting go of a tensor can end another's lease
         with _lock:
-            released = _collect(wait=True)
-        if not released:
-            break
+            released = _take_finished() + _take_all()
         found = True
         released.clear()
     return found
 
 
-def _collect(wait: bool) -> list[_Hold]:
-    """Take the finished holds out of their queues; with `wait`, finish them first."""
+def _take_finished() -> list[_Hold]:
     global _held_bytes
-    _admit_arrivals()
-    if wait:
-        for device in {hold.device for queue in _waiting.values() for hold in queue}:
-            with cuda.on_device(device) as runtime:
-                runtime.synchronize_device()
+    while arrivals:
+        _held_bytes += _admit(arrivals[0])
+        arrivals.popleft()
     released = []
-    for stream, queue in list(_waiting.items()):
-        while queue and (wait or (stream and cuda.runtime().is_done(queue[0].event))):
-            released.append(queue.popleft())
+    for stream, queue in list(waiting.items()):
+        while queue and cuda.runtime().is_done(queue[0][0]):
+            released.append(queue.popleft()[1])
             _held_bytes -= released[-1].nbytes
         if not queue:
-            del _waiting[stream]
+            del waiting[stream]
     return released
 
 
-def _admit_arrivals() -> None:
+def _admit(hold: _Hold) -> int:
+    """Queue a hold behind the work now in each of its streams. Returns the bytes to count."""
+    events = {}
+    for stream in hold.streams:
+        if stream is None or (hold.event is None and cuda.is_capturing(stream)):
+            _quarantined.append(hold)
+            return hold.nbytes
+        events[stream] = hold.event or cuda.record(stream)
+    for stream, event in events.items():
+        waiting.setdefault(stream, deque()).append((event, hold))
+    return hold.nbytes * len(events)
+
+
+def _take_all() -> list[_Hold]:
     global _held_bytes
-    for _ in range(len(_arrivals)):
-        arrival = _arrivals[0]
-        # A synchronisation ends the work of every stream, so one unknown stream speaks for all.
-        for stream in [None] if None in arrival.streams else arrival.streams:
-            event = arrival.event
-            if stream is not None and event is None:
-                if is_capturing(stream):
-                    stream = None
-                else:
-                    with cuda.on_device(stream.device) as runtime:
-                        event = runtime.record(stream.reachable_handle)
-            charge = max(arrival.nbytes, _LEAST_CHARGE)
-            hold = _Hold(arrival.kept, arrival.device, charge, event=event)
-            _waiting.setdefault(stream, deque()).append(hold)
-            _held_bytes += charge
-        _arrivals.popleft()
+    released = _quarantined + [hold for queue in waiting.values() for _, hold in queue]
+    for device in {hold.device for hold in released}:
+        with cuda.on_device(device):
+            cuda.runtime().synchronize_device()
+    _quarantined.clear()
+    waiting.clear()
+    _held_bytes = 0
+    return released

@@ -12,7 +12,7 @@ from interop.stream import Stream
 
 T = TypeVar("T")
 
-STAGING_BYTES = 8 << 20
+STAGING_BYTES = 4 << 20
 
 
 def with_room(allocate: Callable[..., T], stream: Stream, *arguments: Any) -> T:
@@ -20,21 +20,21 @@ def with_room(allocate: Callable[..., T], stream: Stream, *arguments: Any) -> T:
     try:
         return allocate(*arguments, stream)
     except (MemoryError, RuntimeError):  # torch's OutOfMemoryError is the latter
-        if not cuda.available() or holds.is_capturing(stream) or not holds.release_memory():
+        if not cuda.available() or cuda.is_capturing(stream) or not holds.release_memory():
             raise
     return allocate(*arguments, stream)
 
 
 def allocate(nbytes: int, stream: Stream) -> tuple[int, object]:
     """A block from CuPy's allocator, in the order of `stream`."""
-    if holds.is_capturing(stream):
+    if cuda.is_capturing(stream):
         raise UnsupportedError(
             "this call needs memory from CuPy's pool, which a graph capture cannot use safely; "
             "capture only copies between torch tensors on one device, or copy_into a tensor that "
             "was allocated before"
         )
-    with cuda.on_device(stream.device) as runtime:
-        return with_room(runtime.allocate, stream, nbytes)
+    with cuda.on_device(stream.device):
+        return with_room(cuda.runtime().allocate, stream, nbytes)
 
 
 @dataclass(slots=True)
@@ -74,7 +74,7 @@ class _Ring:
 
 
 # Small uploads get many buffers, so that they do not stall behind a busy stream.
-_rings = (_Ring(128 << 10, most=128), _Ring(STAGING_BYTES, most=4))
+_rings = (_Ring(128 << 10, most=128), _Ring(STAGING_BYTES, most=6))
 
 
 @contextlib.contextmanager

@@ -19,32 +19,24 @@ class Memory(Protocol):
     def storage_nbytes(self) -> int: ...
 
 
-def _record(stream: Stream) -> object:
-    with cuda.on_device(stream.device) as runtime:
-        return runtime.record(stream.reachable_handle)
-
-
-def _wait(stream: Stream, event: object) -> None:
-    with cuda.on_device(stream.device) as runtime:
-        runtime.wait(stream.reachable_handle, event)
-
-
 def _others(stream: Stream, memories: Iterable[Memory]) -> list[Stream]:
     """The other streams that use these memories, and that `stream` can be ordered against.
 
     No event crosses the edge of a graph capture: the order of replays is the caller's.
     """
-    users = dict.fromkeys(user for memory in memories for user in (memory._ready, memory._home))
-    return [
-        user
-        for user in users
-        if user and user != stream and holds.is_capturing(user) == holds.is_capturing(stream)
-    ]
+    others: list[Stream] = []
+    for memory in memories:
+        for user in (memory._ready, memory._home):
+            if user is None or user is stream or user in others:
+                continue
+            if cuda.is_capturing(user) == cuda.is_capturing(stream):
+                others.append(user)
+    return others
 
 
 def join(stream: Stream, earlier: Stream) -> None:
     """Make `stream` wait for the work now in `earlier`."""
-    _wait(stream, _record(earlier))
+    cuda.wait(stream, cuda.record(earlier))
 
 
 def before_use(stream: Stream, memories: Sequence[Memory]) -> None:
@@ -64,14 +56,14 @@ def copying(stream: Stream, memories: Sequence[Memory]) -> Iterator[None]:
 
 def _after_copy(stream: Stream, memories: Sequence[Memory]) -> None:
     """Keep producers from overwriting, and pools from reusing, what a queued copy touches."""
-    foreign = [memory for memory in memories if memory._home != stream]
+    foreign = [memory for memory in memories if memory._home is not stream]
     others = _others(stream, memories)
     if not (foreign or others):
         return
-    event = _record(stream)
+    event = cuda.record(stream)
     for other in others:
-        _wait(other, event)
-    if foreign and not holds.is_capturing(stream):
+        cuda.wait(other, event)
+    if foreign and not cuda.is_capturing(stream):
         holds.hold_until(event, stream, foreign, sum(memory.storage_nbytes for memory in foreign))
 
 
@@ -80,7 +72,7 @@ def hand_over(memory: Memory, stream: Stream | None) -> None:
     if stream is not None:
         before_use(stream, [memory])
     # Without a runtime the memory can only be described, and a hold would never end.
-    if (stream is None or stream != memory._home) and cuda.available():
+    if (stream is None or stream is not memory._home) and cuda.available():
         if not isinstance(memory._owner, holds.Lease):
             memory._owner = holds.Lease(memory._owner, memory._ready.device, memory.storage_nbytes)
         memory._owner.lend(stream)
@@ -88,4 +80,4 @@ def hand_over(memory: Memory, stream: Stream | None) -> None:
 
 def wait_on_host(memory: Memory) -> None:
     before_use(memory._ready, [memory])
-    cuda.runtime().synchronize(_record(memory._ready))
+    cuda.finish(memory._ready)

@@ -1,12 +1,13 @@
 """CuPy. Read and built by pointer, since its DLPack corrupts negative strides and lacks float8."""
 
+import math
 from typing import Any
 
 import cupy
 
 from interop import dtypes
 from interop._view import View, from_pointer
-from interop.device import CUDA, MANAGED, Device
+from interop.device import CUDA, MANAGED, from_dlpack
 from interop.devices import cuda, memory
 from interop.frameworks.record import Framework, Needs
 from interop.protocols import WorkStream
@@ -18,38 +19,36 @@ _BEYOND_NUMPY = {"bfloat16"} if int(cupy.__version__.partition(".")[0]) >= 14 el
 
 def _read(x: Any, work_stream: WorkStream) -> View:
     data, dtype = x.data, x.dtype
-    managed = data.ptr and cuda.available() and cuda.runtime().locate(data.ptr).type == MANAGED
-    device = Device(MANAGED if managed else CUDA, data.device_id)
+    pointer, index = data.ptr, data.device_id
+    managed = pointer and cuda.available() and cuda.runtime().locate(pointer).type == MANAGED
     view = from_pointer(
-        data.ptr,
+        pointer,
         x.shape,
         x.strides,
         dtypes.from_numpy(dtype),
-        device,
+        from_dlpack(MANAGED if managed else CUDA, index),
         x,
         in_bytes=True,
         swapped=not dtype.isnative,
     )
-    view._ready = view._home = cuda.default_stream(device.id)
+    view._ready = view._home = cuda.default_stream(index)
     return view
 
 
 def _array(shape: Sizes, strides: Sizes, dtype: dtypes.DType, first: Any) -> Any:
     numpy_dtype = dtypes.to_numpy(dtype)
-    return cupy.ndarray(shape, numpy_dtype, first, [n * numpy_dtype.itemsize for n in strides])
+    size = numpy_dtype.itemsize
+    return cupy.ndarray(shape, numpy_dtype, first, [stride * size for stride in strides])
 
 
 def _wrap(view: View) -> Any:
-    start, stop = view.layout.byte_range(view.dtype)
-    block = cupy.cuda.UnownedMemory(view.ptr + start, stop - start, view, view.device.id)
-    return _array(view.shape, view.strides, view.dtype, cupy.cuda.MemoryPointer(block, -start))
+    below = view._below
+    block = cupy.cuda.UnownedMemory(view.ptr - below, view.storage_nbytes, view, view.device.id)
+    return _array(view.shape, view.strides, view.dtype, cupy.cuda.MemoryPointer(block, below))
 
 
 def _allocate(shape: Sizes, strides: Sizes, dtype: dtypes.DType, stream: Stream) -> tuple[Any, int]:
-    nbytes = dtype.storage_bits // 8
-    for size in shape:
-        nbytes *= size
-    address, block = memory.allocate(nbytes, stream)
+    address, block = memory.allocate(math.prod(shape) * dtype.storage_bits // 8, stream)
     return _array(shape, strides, dtype, block), address
 
 

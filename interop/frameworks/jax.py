@@ -1,7 +1,7 @@
 """JAX."""
 
+import contextlib
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ import numpy as np
 from interop import dtypes
 from interop._dlpack import read_capsule
 from interop._view import View, from_pointer
-from interop.device import CPU, HOST
+from interop.device import CPU, CUDA, HOST, Device
 from interop.errors import UnsupportedError
 from interop.frameworks.record import Framework, Needs
 from interop.protocols import WorkStream, read_dlpack
@@ -49,27 +49,62 @@ def _read_publicly(x: Any, work_stream: WorkStream) -> View:
         ) from error
 
 
+@functools.lru_cache(maxsize=64)
+def _place_of(sharding: Any) -> Device | None:
+    """The one device whose own memory holds such arrays, if it is the host or a CUDA GPU."""
+    if sharding.num_devices > 1:
+        return None
+    (device,) = sharding.device_set
+    if device.platform == "cpu":
+        return HOST
+    on_cuda = "cuda" in device.client.platform_version and sharding.memory_kind == "device"
+    return Device(CUDA, device.local_hardware_id) if on_cuda else None
+
+
 def _read(x: Any, work_stream: WorkStream) -> View:
-    export = _shortcuts()[0]
+    private = _private()
     try:
-        # platform() of a deleted array crashes.
-        on_host = not x.is_deleted() and x.platform() == "cpu" and x.sharding.num_devices == 1
-        capsule = export(x) if export and on_host else None
+        place = None if private is None or x.is_deleted() else _place_of(x.sharding)
+        if place is HOST:
+            return read_capsule(private.buffer_to_dlpack_managed_tensor(x))
+        if place is not None:
+            stream = work_stream(place.id)
+            view = read_capsule(private.buffer_to_dlpack_managed_tensor(x, stream.handle))
+            view._ready = stream
+            return view
     except (AttributeError, RuntimeError, TypeError, ValueError):
-        capsule = None  # the public way names the cause
-    return _read_publicly(x, work_stream) if capsule is None else read_capsule(capsule)
+        pass  # the public way names the cause
+    return _read_publicly(x, work_stream)
+
+
+@functools.cache
+def _jax_device(kind: int, index: int) -> Any:
+    if kind == CPU:
+        return jax.local_devices(backend="cpu")[0]
+    with contextlib.suppress(RuntimeError):  # no such backend
+        for device in jax.local_devices(backend="cuda"):
+            if device.local_hardware_id == index:
+                return device
+    raise UnsupportedError(
+        f"JAX cannot use cuda:{index} here; install its CUDA plugin, or pass device='cpu'"
+    )
 
 
 def _wrap(view: View) -> jax.Array:
-    name, adopt = view.dtype.name, _shortcuts()[1]
+    name, private = view.dtype.name, _private()
+    kind, index = view.__dlpack_device__()
+    device = _jax_device(kind, index)
     if name in _SUB_BYTE:
         padded = jnp.from_dlpack(view._with_layout(view.layout, dtypes.BY_NAME["uint8"])._tame())
         return jax.lax.bitcast_convert_type(padded, name)[..., 0].block_until_ready()
     if name in dtypes.WIDE and not _keeps_wide():
         return jnp.from_dlpack(view).block_until_ready()
-    if adopt is not None and view.__dlpack_device__()[0] == CPU:
-        return adopt(view._capsule(False))
-    return jnp.from_dlpack(view)
+    if private is None:
+        return jnp.from_dlpack(view)
+    stream = None if kind == CPU else device.get_stream_for_external_ready_events()
+    capsule = view._capsule(False) if stream is None else view.__dlpack__(stream=stream)
+    array: jax.Array = private.dlpack_managed_tensor_to_buffer(capsule, device, stream, None)
+    return array
 
 
 def _keeps_wide() -> bool:
@@ -77,26 +112,20 @@ def _keeps_wide() -> bool:
 
 
 @functools.cache
-def _shortcuts() -> tuple[Callable[[Any], object] | None, Callable[[object], jax.Array] | None]:
-    """jaxlib's own export and import on the host, five times as fast, if a round trip works."""
-    try:
+def _private() -> Any:
+    """jaxlib's own export and import, five times as fast, if a round trip through them works."""
+    with contextlib.suppress(AttributeError, RuntimeError, TypeError, ValueError):
         private: Any = jaxlib._jax
-        device = jax.local_devices(backend="cpu")[0]
-
-        def adopt(capsule: object) -> Any:
-            return private.dlpack_managed_tensor_to_buffer(capsule, device, None, None)
-
         values = np.arange(6, dtype=np.float32)
-        source = from_pointer(
-            values.ctypes.data, (3, 2), (1, 3), dtypes.as_dtype("f4"), HOST, values
+        dtype = dtypes.from_numpy(values.dtype)
+        capsule = from_pointer(values.ctypes.data, (3, 2), (1, 3), dtype, HOST, values)._capsule(
+            False
         )
-        array = adopt(source._capsule(False))
-        back = read_capsule(private.buffer_to_dlpack_managed_tensor(array))
+        array = private.dlpack_managed_tensor_to_buffer(capsule, _jax_device(*HOST), None, None)
+        back = read_capsule(private.buffer_to_dlpack_managed_tensor(array, None))
         if np.asarray(array).tolist() == np.asarray(back).tolist() == [[0, 3], [1, 4], [2, 5]]:
-            return private.buffer_to_dlpack_managed_tensor, adopt
-    except (AttributeError, RuntimeError, TypeError, ValueError):
-        pass
-    return None, None
+            return private
+    return None
 
 
 class _Sparse:

@@ -15,7 +15,8 @@ def simulated(request, monkeypatch):
     gc.collect(1)
     interop.release_memory() if cuda.available() else None
     rig = SimulatedRig(seed=zlib.crc32(request.node.name.encode()))
-    monkeypatch.setattr(cuda, "_load", lambda: rig.gpu)
+    monkeypatch.setattr(cuda, "runtime", lambda: rig.gpu)
+    monkeypatch.setattr(cuda, "available", lambda: True)
     rings = tuple(memory._Ring(ring.nbytes, ring._most) for ring in memory._rings)
     monkeypatch.setattr(memory, "_rings", rings)
     yield rig

@@ -23,6 +23,7 @@ from tests import emulator
 ARENA = 4 << 30
 POISON = 0xDD
 _libc = ctypes.CDLL(None)
+_handles = itertools.count(0x1000, 0x10)
 
 
 class Work:
@@ -56,7 +57,7 @@ class SimulatedGpus:
         self.live, self.capacity = 0, ARENA
         self.abandoned = self.fail_launches = False
         self._local = threading.local()
-        self._queues, self._handles = {}, itertools.count(0x1000, 0x10)
+        self._queues = {}
         self._pools = collections.defaultdict(list)
         self._places = {}
         self._arena = mmap.mmap(-1, ARENA, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
@@ -68,7 +69,7 @@ class SimulatedGpus:
     # Streams and their order.
 
     def new_queue(self, blocking, device=0):
-        queue = Queue(next(self._handles), device, blocking)
+        queue = Queue(next(_handles), device, blocking)
         self._queues[queue.handle] = queue
         return queue
 
@@ -183,7 +184,7 @@ class SimulatedGpus:
     def allocate(self, nbytes, stream):
         assert stream.device == self.current_device()
         self._refuse_in_capture()
-        block = self.block(nbytes, "cupy", self._own_queue(stream.reachable_handle))
+        block = self.block(nbytes, "cupy", self._own_queue(stream.handle))
         memory = cupy.cuda.UnownedMemory(block.address, nbytes, block, stream.device)
         return block.address, cupy.cuda.MemoryPointer(memory, 0)
 
@@ -220,10 +221,11 @@ class SimulatedGpus:
             self.run(queue.last)
 
     def memcpy(self, dst, src, nbytes, stream):
-        places = {self.locate(dst).type: "dst", self.locate(src).type: "src"}
-        assert PINNED in places, "a transfer must use pinned memory"
-        direction = "uploaded" if places[PINNED] == "src" else "downloaded"
-        self.counts.update({direction: nbytes, "transfer": 1})
+        upload = self.locate(dst).is_gpu
+        self.counts.update({"uploaded" if upload else "downloaded": nbytes, "transfer": 1})
+        if self.locate(src if upload else dst) == HOST:
+            assert nbytes <= 64 << 10, "a large transfer must use pinned memory"
+            src = ctypes.string_at(src, nbytes) if upload else src  # the driver stages it at once
         self.enqueue(self._own_queue(stream), lambda: ctypes.memmove(dst, src, nbytes))
 
     def memcpy_peer(self, dst, src, src_device, nbytes, stream):

@@ -110,7 +110,7 @@ def test_overlapping_copy_into(rig):
 
 
 @pytest.mark.parametrize("pinned", [False, True])
-@pytest.mark.parametrize("count", [1000, 11 << 20])
+@pytest.mark.parametrize("count", [1000, 100_000, 11 << 20])
 def test_the_host_may_overwrite_what_it_uploaded(rig, pinned, count):
     values = np.arange(count, dtype=np.int32)
     source = rig.pinned(values) if pinned else values.copy()

@@ -45,10 +45,10 @@ def test_a_download_compacts_and_transfers_once(simulated):
 
 
 def test_pinned_buffers_are_reused_but_never_early(simulated):
-    results = [interop.to(VALUES + index, "cupy") for index in range(300)]
+    results = [interop.to((VALUES + index)[::2], "cupy") for index in range(300)]
     assert simulated.gpu.counts["pinned"] == 128
     for index, result in enumerate(results):
-        np.testing.assert_array_equal(simulated.cupy.read_late(result)(), VALUES + index)
+        np.testing.assert_array_equal(simulated.cupy.read_late(result)(), VALUES[::2] + index)
 
 
 def test_a_tree_is_one_launch_for_each_variant(simulated, monkeypatch):

@@ -1,0 +1,34 @@
+from libc.stdint cimport int64_t
+
+from interop.copying.host_job cimport Job
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_mutex_t:
+        pass
+    ctypedef struct pthread_cond_t:
+        pass
+    int pthread_mutex_init(pthread_mutex_t*, void*)
+    int pthread_mutex_lock(pthread_mutex_t*)
+    int pthread_mutex_unlock(pthread_mutex_t*)
+    int pthread_cond_init(pthread_cond_t*, void*)
+    int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
+    int pthread_cond_signal(pthread_cond_t*)
+
+cdef enum:
+    MAX_THREADS = 64
+
+cdef struct Crew:
+    int64_t busy  # whether a caller has the crew
+    int64_t seats  # helpers still wanted; at or below 0, none
+    int64_t inside  # helpers that may be using the job
+    pthread_mutex_t mutex
+    pthread_cond_t bell
+    Job* job
+    int count
+    int64_t batch  # tiles taken at a time
+    int64_t taken[MAX_THREADS][8]  # of each share, a cache line apart
+
+cdef int share_out(Job* job, int64_t nbytes, int count)
