@@ -49,7 +49,7 @@ def from_dlpack(device_type: int, device_id: int) -> Device:
     return Device(int(device_type), device_id)
 
 
-_SPELLING = re.compile(r"\W*(?:.*device:|Place\()?(cpu|cuda|gpu)(?::(\d+))?\)?", re.IGNORECASE)
+_SPELLING = re.compile(r"\W*(?:.*device:|Place\()?(cpu|cuda|gpu)(?::(\d{1,9}))?\)?", re.IGNORECASE)
 
 
 def as_device(device: Any) -> Device:

@@ -129,7 +129,7 @@ def as_dtype(dtype: Any) -> DType:
             return known
     try:
         numpy_dtype = None if dtype is None else np.dtype(dtype)
-    except (TypeError, ValueError):
+    except (SyntaxError, TypeError, ValueError):
         numpy_dtype = None
     if numpy_dtype is None or not numpy_dtype.isnative:
         raise UnsupportedError(
