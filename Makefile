@@ -26,3 +26,4 @@ demo: build
 include bench.mk
 include test-all.mk
 include packaging.mk
+include fuzz.mk
