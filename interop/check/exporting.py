@@ -34,9 +34,11 @@ def _make(produce: Maker, array: NDArray[Any]) -> Any:
     with may_refuse("not constructed: "):
         tensor = produce(array)
     own = own_values(tensor)
-    if own is not None and not are_same(own, array) and own.tobytes() != array.tobytes():
-        raise Refusal(f"not constructed: the library made {own.dtype} of shape {own.shape}")
-    return tensor
+    if own is None or are_same(own, array):
+        return tensor
+    if (own.shape, own.tobytes()) == (array.shape, array.tobytes()):  # a type that NumPy lacks
+        return tensor
+    raise Refusal(f"not constructed: the library made {own.dtype} of shape {own.shape}")
 
 
 def _capsule(tensor: Any, **options: Any) -> object:

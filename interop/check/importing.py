@@ -43,7 +43,7 @@ def _call(consume: Consumer, source: Producer, **options: Any) -> Any:
         as_object = textwrap.shorten(str(refusal), 100)
     with may_refuse(f"{as_object}; as a capsule: "):
         capsule = source.__dlpack__()
-        source.asked = False
+        source.asked = False  # for the next call
         return consume(capsule, **options)
 
 

@@ -35,8 +35,6 @@ def may_refuse(step: str = "") -> Iterator[None]:
     """Goes around calls of the library only, so that no error of the checker's passes for one."""
     try:
         yield
-    except (Refusal, Wrong):
-        raise
     except Exception as error:
         raise Refusal(f"{step}{type(error).__name__}: {' '.join(str(error).split())}") from None
 
