@@ -45,6 +45,11 @@ def test_strided_destinations():
             assert_near_the_best(Copy.filling(case))
 
 
+def test_a_transpose_whose_rows_start_inside_sectors_stores_whole_sectors():
+    case = dense("", "uint8", (12_400, 21_648)).permuted((1, 0))
+    assert count(Copy.compacting(case), samples=32).stored <= 1.03
+
+
 def test_a_naive_transpose_loads_a_sector_for_each_element():
     copy = Copy.compacting(dense("", "float32", (4096, 4096)).permuted((1, 0)))
     counts = count(replace(copy, tuning=DEFAULT_TUNING._replace(small=1 << 30)))

@@ -35,7 +35,7 @@ def plan_box(copy: Elements, tuning: Tuning) -> Launch | None:
     most_elements = tuning.box_bytes // copy.width
     options: list[tuple[_Arrangement, _Box]] = []
     while len(options) < 2:
-        box = _Box(copy, most_elements)
+        box = _Box(copy, most_elements, tuning)
         if arrangement := box.arrange():
             options.append((arrangement, box))
             if arrangement.passes <= MANY_PASSES or box.scatters:
@@ -46,7 +46,7 @@ def plan_box(copy: Elements, tuning: Tuning) -> Launch | None:
 
 
 class _Box:
-    def __init__(self, copy: Elements, most_elements: int) -> None:
+    def __init__(self, copy: Elements, most_elements: int, tuning: Tuning) -> None:
         self.copy = copy
         self.sizes, dst, src = zip(*copy.axes, strict=True)
         self.src = Side(copy.width, copy.src_phase, src, dst, gap=SECTOR - 1)
@@ -55,7 +55,9 @@ class _Box:
         self.scatters = run < SECTOR and bool(outer)
         if self.scatters:
             self.dst = UnstagedSide(copy.width, copy.dst_phase, dst, src, gap=SECTOR - 1)
-        self.extents = BoxShaper(copy.axes, self.dst, self.src, most_elements).best_extents()
+        self.extents = BoxShaper(
+            copy.axes, self.dst, self.src, most_elements, tuning
+        ).best_extents()
 
     def arrange(self) -> _Arrangement | None:
         """The shape of warp and the paddings that take the fewest passes through shared memory."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .box_side import Side
 from .elements import SECTOR, Axis, ceil_div
+from .tuning import Tuning
 
 SHARED_BYTES = 36 << 10
 MAX_BOX_AXES = 8
@@ -13,12 +14,15 @@ MAX_BOX_AXES = 8
 BLOCK_COST = 2048
 RUN_COST = 16
 # Lengths to try for the destination's runs, the likeliest first.
-DST_RUNS = (256, 128, 512, 180, 90, 64, 360, 45, 16)
-AMPLE_RUN = 256
+DST_RUNS = (256, 512, 128, 360, 180, 768, 90, 64, 16)
+AMPLE_RUN = 512
 
 
 class BoxShaper:
-    def __init__(self, axes: Sequence[Axis], dst: Side, src: Side, most_elements: int) -> None:
+    def __init__(
+        self, axes: Sequence[Axis], dst: Side, src: Side, most_elements: int, tuning: Tuning
+    ) -> None:
+        self.store_waste_weight = tuning.store_waste_weight
         self.axes, self.dst, self.src, self.most_elements = axes, dst, src, most_elements
 
     def best_extents(self) -> list[int]:
@@ -63,10 +67,12 @@ class BoxShaper:
     def _cost(self, extents: Sequence[int]) -> float:
         sizes = [size for size, _, _ in self.axes]
         cost = BLOCK_COST
-        for side in self.dst, self.src:
+        for side, weight in (self.dst, self.store_waste_weight), (self.src, 1):
             run, outer = side.runs(extents)
             grain = math.gcd(SECTOR, side.phase, *side.moves(sizes, extents, outer))
-            cost += math.prod([extents[axis] for axis in outer]) * (run + SECTOR - grain + RUN_COST)
+            cost += math.prod([extents[axis] for axis in outer]) * (
+                run + weight * (SECTOR - grain) + RUN_COST
+            )
         return cost * math.prod(map(ceil_div, sizes, extents))
 
 

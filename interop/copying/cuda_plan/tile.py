@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from .elements import CHUNK, DST, SRC, Axis, Elements, ceil_div, size_of, worst_phase
+from .elements import CHUNK, DST, SECTOR, SRC, Axis, Elements, ceil_div, size_of, worst_phase
 from .encoding import MAX_AXES, divisor, encode, nest
 from .launch import Launch, Variant
 from .tuning import TileShape, Tuning
 
 MAX_GROUP = 4
+LONG_COLUMN = 512  # bytes; a shorter one is cut too seldom to pay for a skew
 
 
 def tile_variant(width: int, shape: TileShape, skew: int) -> Variant:
@@ -59,7 +60,12 @@ class _Tiling:
         columns = copy.dst_phase + self.dst_offset, [axis[DST] for axis in self.x + self.others]
         rows = copy.src_phase + self.src_offset, [axis[SRC] for axis in y + self.others]
         ragged = size_of(x) * width % CHUNK or size_of(y) * width % CHUNK
-        if ragged or worst_phase(*columns) or worst_phase(*rows):
+        splits_sectors = (
+            width <= tuning.widest_skewed_to_sectors
+            and size_of(y) * width >= LONG_COLUMN
+            and worst_phase(*columns, SECTOR)
+        )
+        if ragged or splits_sectors or worst_phase(*columns) or worst_phase(*rows):
             self.skew, self.halo = tuning.skew, worst_phase(*columns, tuning.skew) // width
             self.shape, least_fill = dict(tuning.skewed_tiles)[width], tuning.least_skewed_fill
         else:

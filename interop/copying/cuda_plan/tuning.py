@@ -27,12 +27,17 @@ class Tuning(NamedTuple):
         (8, (32, 64)),
     )
     skew: int = 32
+    # Two blocks that each write part of a sector cost far more than two that both read it. So up to
+    # this width even tiles of whole chunks are skewed, if their columns start inside sectors.
+    widest_skewed_to_sectors: int = 4
     # The share of its tiles that a copy must fill, or else go by boxes.
     least_aligned_fill: float = 0.6
     least_skewed_fill: float = 0.6
     # Which side neighbouring blocks are neighbours on.
     blocks_follow_source: bool = False
     box_bytes: int = 16 << 10
+    # For the same reason, a box counts what it wastes of the destination's sectors this many times.
+    store_waste_weight: int = 6
 
 
 DEFAULT_TUNING = Tuning()
