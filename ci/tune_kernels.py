@@ -18,6 +18,7 @@ from typing import Any
 import cupy
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from interop import kernels
 from interop.bench.cases import draw
@@ -153,7 +154,7 @@ class Bench:
         for name, launches in plans.items():
             self.dst[:used].fill(0xA5)
             self.launch(copy, launches)
-            if not torch.equal(*(torch.from_dlpack(b[:used]) for b in (self.dst, self.expected))):
+            if not torch.equal(*(from_dlpack(b[:used]) for b in (self.dst, self.expected))):
                 raise SystemExit(f"wrong result under the tuning '{name}': {copy}")
             times[name] = milliseconds(partial(self.launch, copy, launches))
         return {
@@ -169,7 +170,8 @@ class Bench:
 
 
 def touched(tensor: Strided) -> float:
-    return SECTOR * fewest_sectors(tensor.shape, tensor.strides, tensor.itemsize, tensor.phase)
+    sectors = fewest_sectors(tensor.shape, tensor.strides, tensor.itemsize, tensor.phase)
+    return float(SECTOR * sectors)
 
 
 def view(buffer: Any, tensor: Strided) -> Any:
@@ -180,7 +182,7 @@ def view(buffer: Any, tensor: Strided) -> Any:
 def torch_copy(dst: Any, src: Any, copy: Copy) -> Callable[[], object]:
     """torch has no negative strides, so there a flip is an operation of its own."""
     forwards = replace(copy.src, strides=tuple(map(abs, copy.src.strides)))
-    target, tensor = torch.from_dlpack(view(dst, copy.dst)), torch.from_dlpack(view(src, forwards))
+    target, tensor = from_dlpack(view(dst, copy.dst)), from_dlpack(view(src, forwards))
     flips = [axis for axis, stride in enumerate(copy.src.strides) if stride < 0]
     return (lambda: tensor.flip(flips).contiguous()) if flips else lambda: target.copy_(tensor)
 
