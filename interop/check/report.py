@@ -42,8 +42,9 @@ class Report:
         return {str(outcome): found[outcome] for outcome in Outcome}
 
     def summary(self) -> str:
+        total = len(self.findings)
         counts = ", ".join(f"{count} {outcome}" for outcome, count in self.counts.items())
-        return f"{len(self.findings)} probes: {counts}"
+        return f"{total} probe{'s' * (total != 1)}: {counts}"
 
     def as_dict(self) -> dict[str, Any]:
         return {"counts": self.counts, "findings": [asdict(each) for each in self.findings]}
