@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+COMPILED := $(subst /,.,$(basename $(shell find interop -name '_*.pyi')))
 
 .PHONY: build lint test demo
 
@@ -16,6 +17,11 @@ lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/stubtest --concise --ignore-missing-stub --mypy-config-file pyproject.toml $(COMPILED)
+	@# In a copy where Cython's imports read as Python's, so that they are checked too.
+	rm -rf build/imports && mkdir -p build/imports && cp -r interop pyproject.toml build/imports
+	find build/imports -name '*.py' -exec perl -pi -e 's/cython\.cimports\.interop/interop/' {} +
+	cd build/imports && ../../$(BIN)/lint-imports --no-cache
 
 test: lint
 	$(BIN)/pytest --numprocesses auto

@@ -19,7 +19,7 @@ tar --exclude='*.so' -c interop kernels bench pyproject.toml setup.py README.md 
   tar -x -C "$work/source"
 "$python" -m pip install --quiet --no-index --no-deps --no-build-isolation \
   --target "$work/site" "$work/source"
-cp -r tests ci examples pyproject.toml "$work/site"
+cp -r tests ci examples docs README.md pyproject.toml "$work/site"
 cd "$work/site"
 export PYTHONPATH=$work/site
 
@@ -31,7 +31,8 @@ export PYTHONPATH=$work/site
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
 
 tests() {
-  timeout 170 "$python" -m pytest -q -m gpu --numprocesses 8 --tb=short tests/cuda tests/kernels
+  timeout 170 "$python" -m pytest -q -m gpu --numprocesses 8 --tb=short -p no:benchmark \
+    tests/cuda tests/kernels tests/test_docs.py tests/test_examples.py
 }
 
 sanitize() {

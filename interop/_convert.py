@@ -252,6 +252,8 @@ def carry_out(
     if decision.reasons & ~TARGET_COPIES:
         source = copy_of(source, goal, request, decision, stream)
     else:
+        if origin.anchor is not None and not goal.is_view and not source.on_gpu():
+            origin.anchor(x)
         share(source, goal, request, decision, stream)
         if goal.is_view and type(x) is View and same_promises(cython.cast(View, x), source):
             return x

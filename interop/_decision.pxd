@@ -37,6 +37,7 @@ cdef class Adapter:
     cdef object current_stream
     cdef object allocate
     cdef object written
+    cdef object anchor
     cdef object objection
     cdef int layouts
     cdef int memory

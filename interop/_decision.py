@@ -65,6 +65,7 @@ class Adapter:
         self.requires_grad, self.immutable = framework.requires_grad, framework.immutable
         self.current_stream, self.allocate = framework.current_stream, framework.allocate
         self.layouts, self.memory = LAYOUTS.index(needs.layouts), MEMORY_USES.index(needs.memory)
+        self.anchor = framework.anchor
         self.host_align = -1 if needs.host_align is None else needs.host_align
         self.cuda_align = -1 if needs.cuda_align is None else needs.cuda_align
         self.least_rank, self.most_rank = needs.ranks[0], needs.ranks[-1]

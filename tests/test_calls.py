@@ -68,6 +68,33 @@ def test_shared_memory_outlives_a_swap_of_the_tensors_data():
     np.testing.assert_array_equal(shared, expected)
 
 
+class Subclass(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("target", ["numpy", "jax"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(64),
+        lambda: torch.ones(64, dtype=torch.bfloat16),
+        lambda: torch.ones(64).as_subclass(Subclass),
+        lambda: torch.nn.Parameter(torch.ones(64)),
+    ],
+)
+def test_a_resize_cannot_free_shared_memory(make, target):
+    tensor = make()
+    shared = interop.to(tensor, target, copy=False, detach=True)
+    with pytest.raises(RuntimeError, match="not resizable"):
+        tensor.untyped_storage().resize_(1 << 20)
+    assert shared.tolist() == [1] * 64
+
+
+def test_torchs_placeholder_dtypes_are_not_relabelled():
+    with pytest.raises(interop.UnsupportedError, match="int4"):
+        interop.view(torch.empty(2, dtype=torch.int4))
+
+
 @pytest.mark.parametrize(
     ("order", "strides"), [(None, (1, 12, 4)), ("C", (6, 3, 1)), ("F", (1, 4, 8))]
 )

@@ -16,6 +16,7 @@ from interop.frameworks import torch_cuda
 table = cython.declare(cython.pointer[ExchangeTable], table_of(torch.Tensor))
 Tensor = cython.declare(object, torch.Tensor)
 Parameter = cython.declare(object, torch.nn.Parameter)
+BYTES = cython.declare(tuple, (torch.uint8, torch.int8))
 # torch's own methods, whatever a subclass puts in their place.
 is_neg = cython.declare(object, torch._C.TensorBase.is_neg)
 is_conj = cython.declare(object, torch._C.TensorBase.is_conj)
@@ -47,6 +48,8 @@ def read_plain(x: object) -> View:
         raise refusal(x, None)
     if not view.measured.size and torch.nn.parameter.is_lazy(x):
         raise refusal(x, None)
+    if view.element.bits == 8 and view.element.code.code < 2 and x.dtype not in BYTES:
+        raise refusal(x, None)  # a placeholder such as torch.int4, which is exported as int8
     # No export of torch's applies these two bits.
     if is_neg(x) or (view.element.is_complex and is_conj(x)):
         view.flags |= LAZY
@@ -77,6 +80,19 @@ def refusal(x: object, error: object) -> object:
         kind = "fake, traced, wrapped, freed or opaque"
         remedy = "pass a plain tensor of a numeric dtype, outside vmap, grad and tracing"
     return UnsupportedError(f"this {kind} {x.dtype} tensor has no plain memory to share; {remedy}")
+
+
+def anchor(x):
+    """Make a `resize_` that would free the memory fail. Only Tensor.numpy() can ask for that."""
+    if type(x) is not Tensor and type(x) is not Parameter:
+        with torch._C.DisableTorchFunctionSubclass():
+            return anchor(Tensor.as_subclass(x, Tensor))
+    storage = storage_of(x)
+    if storage.resizable():
+        try:
+            x.numpy()
+        except (RuntimeError, TypeError):  # it requires grad, or NumPy lacks its dtype
+            torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
 
 
 def resolve(x):

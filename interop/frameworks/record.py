@@ -75,6 +75,9 @@ class Framework:
     #: Whether its tensors must never change, though their exports do not say so.
     immutable: bool = False
 
+    #: Stops a tensor's host memory from moving, before another framework shares it.
+    anchor: Callable[[Any], object] | None = None
+
     # Autograd.
     requires_grad: Callable[[Any], bool] | None = None
     grad_enabled: Callable[[], bool] = lambda: True

@@ -21,6 +21,7 @@ FRAMEWORK = Framework(
         cuda_align=0,
         sub_byte="pairs",
     ),
+    anchor=_torch.anchor,
     requires_grad=_torch.requires_grad,
     grad_enabled=_torch.grad_enabled,
     written=torch.autograd.graph.increment_version,
