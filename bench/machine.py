@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import platform
 import re
 from pathlib import Path
@@ -19,6 +20,7 @@ def describe(peers: dict[str, Any]) -> dict[str, str]:
     return {
         "processor": _processor(),
         "threads": str(interop.thread_count()),
+        "load average": f"{os.getloadavg()[0]:.1f}",
         **{name: value for name, value in found.items() if wanted.fullmatch(name)},
         **{name: str(version) for name, version in versions.items()},
     }

@@ -95,14 +95,17 @@ def _parser() -> argparse.ArgumentParser:
     )
     group = parser.add_argument_group("what to time")
     group.add_argument("--device", choices=PLACES, default="cpu")
-    add_list("--peers", _one_of(peers.MODULES), f"default: {','.join(peers.USUAL)}; torch.compile")
+    add_list("--peers", _one_of(peers.MODULES), f"{', '.join(peers.MODULES)} (only if named)")
     add_list("--pairs", _pair, "source and target, such as numpy:torch; default: all")
     add_list("--sizes", units.parse_bytes, "such as 64,1MiB,1GiB; default: each suite's own")
     add_list("--classes", _one_of(CLASSES), ", ".join(CLASSES))
     add_list("--dtypes", _dtype, "keep only drawn cases of these; with --shape, its type")
     group.add_argument("--seed", type=_typed(_count), default=0, help="draws shapes and data")
     group.add_argument(
-        "--budget", type=_typed(_seconds), metavar="SECONDS", help="fit the rounds to this time"
+        "--budget",
+        type=_typed(_seconds),
+        metavar="SECONDS",
+        help="stop by then, with fewer rounds or trials",
     )
     group.add_argument(
         "--compiled",

@@ -26,19 +26,27 @@ def report(run: Run, console: Console, *, every_case: bool = False) -> None:
         if rows := [row for row in run.of(name) if row.timings]:
             folded = len(rows) > _MOST_ROWS and not every_case and name != "reads"
             console.print(f"\n{name}: {suite.title}", style="bold")
-            console.print(_by_class(rows) if folded else _by_case(rows))
+            _print(console, _by_class(rows) if folded else _by_case(rows))
     console.print("\ntargets", style="bold")
-    console.print(_targets(run))
+    _print(console, _targets(run))
     for line in _problems(run):
         console.print(line, style="yellow")
+
+
+def _print(console: Console, table: Table) -> None:
+    """In a narrow terminal, break lines between words only."""
+    for column in table.columns:
+        words = " ".join(map(str, (column.header, *column.cells))).split()
+        column.min_width = max(map(len, words), default=0)
+    console.print(table, crop=False)
 
 
 def _table(left: Iterable[str], right: Iterable[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in left:
-        table.add_column(header, overflow="fold")
+        table.add_column(header)
     for header in right:
-        table.add_column(header, justify="right", overflow="fold")
+        table.add_column(header, justify="right")
     return table
 
 
@@ -67,12 +75,11 @@ def _outcomes(row: Row) -> dict[str, str]:
 def _by_case(rows: Sequence[Row]) -> Table:
     names = contenders(rows)
     outcomes = [key for key in _outcomes(rows[0]) if any(_outcomes(row)[key] for row in rows)]
-    table = _table(["case", "layout"], ["bytes", *names, *outcomes])
+    table = _table(["case"], ["bytes", *names, *outcomes])
     for row in rows:
         times = {n: f"{seconds_text(t.median)} ±{t.spread:.0%}" for n, t in row.timings.items()}
         table.add_row(
-            row.label,
-            row.layout_text,
+            f"{row.label} {row.layout_text}",
             bytes_text(row.nbytes) if row.nbytes else "",
             *(times.get(name, "failed" if name in row.failures else "") for name in names),
             *(_outcomes(row)[key] for key in outcomes),
@@ -112,7 +119,7 @@ def _mean_and_worst(ratios: Iterable[float | None]) -> str:
 
 def _targets(run: Run) -> Table:
     table = _table(["speed of / against"], ["target", "measured", "", "of"])
-    table.add_column("worst", overflow="fold")
+    table.add_column("worst")
     for verdict in verdicts(run):
         target, scores = verdict
         cells = ["", "not run"]

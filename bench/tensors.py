@@ -102,9 +102,8 @@ def _holds(expected: Any, place: Place, result: Any) -> bool:
         flat = result.as_strided([math.prod(result.shape)], [1])
         result = place.xp.from_dlpack(flat.view(torch.uint8))
     elif hasattr(result, "block_until_ready"):
-        on_host = place.name == "cpu"
-        result = np.ascontiguousarray(result) if on_host else place.xp.from_dlpack(result)
-    elif not result.flags.c_contiguous:
+        result = np.asarray(result) if place.name == "cpu" else place.xp.from_dlpack(result)
+    if not result.flags.c_contiguous:
         return False
     got, wanted = (array.reshape(-1).view(np.uint8) for array in (result, expected))
     return len(got) == len(wanted) and place.equal(got, wanted)

@@ -99,7 +99,7 @@ def test_a_list_of_cases_keeps_its_name_as_text(quick, tmp_path):
     (tmp_path / "ttc[red]$\\x$.json").write_text(json.dumps(listing))
     status, shown, _ = quick("copy-into --cases 'ttc[red]$\\x$.json' --peers numpy --output .")
     assert status == 0
-    assert "ttc[red]$\\x$  float32 5x2x3" in shown
+    assert "ttc[red]$\\x$ float32 5x2x3" in shown
     assert not any("TTC" in line and "not run" in line for line in shown.splitlines())
 
 
