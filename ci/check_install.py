@@ -1,6 +1,6 @@
 """Does interop's main job with an installed copy, and with each extra or framework that is named.
 
-Usage: python check_install.py [bench] [cuda] [frameworks]
+Usage: python check_install.py [commands] [bench] [cuda] [frameworks]
 """
 
 import importlib.machinery
@@ -22,6 +22,7 @@ from interop.bench.cases import dense, draw
 from interop.bench.places import CUDA_SOURCE, Host
 
 HOST = Host(seed=0)
+SCRIPTS = Path(sysconfig.get_path("scripts"))
 
 
 def require(holds: object, fault: str) -> None:
@@ -86,8 +87,13 @@ def check_cuda() -> None:
         require(there.tolist() == [3, 2, 1, 0], "a flipped array changed on its way to the GPU")
 
 
+def check_commands() -> None:
+    shown = subprocess.run([SCRIPTS / "interop", "info"], check=True, capture_output=True).stdout
+    require(np.__version__.encode() in shown, "interop info does not name NumPy's version")
+
+
 def check_bench() -> None:
-    program = Path(sysconfig.get_path("scripts"), "interop-bench")
+    program = SCRIPTS / "interop-bench"
     with tempfile.TemporaryDirectory() as folder:
         command = [program, "compact", "--shape", "64x48", "--strides", "1,64", "--output", folder]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -95,7 +101,12 @@ def check_bench() -> None:
 
 
 def main() -> None:
-    checks = {"bench": check_bench, "cuda": check_cuda, "frameworks": check_frameworks}
+    checks = {
+        "commands": check_commands,
+        "bench": check_bench,
+        "cuda": check_cuda,
+        "frameworks": check_frameworks,
+    }
     for check in (check_files, check_copies, *(checks[name] for name in sys.argv[1:])):
         check()
     shown = ("numpy", "ml_dtypes", "torch", "jax", "cupy-cuda12x", "cupy-cuda13x", "rich")

@@ -59,7 +59,7 @@ step_wheel() {
   least project dependencies >least.txt
   environment 3.11 alone
   install alone --constraint least.txt ./*.whl
-  check alone
+  check alone commands
   least project optional-dependencies cuda12 >cuda.txt
   install alone --constraint cuda.txt "tensor-interop[cuda12]"
   check alone cuda
@@ -73,7 +73,7 @@ step_sdist() {
   need clang clang
   environment 3.12 alone
   CC=clang install alone --no-cache-dir "$sdist_file"
-  check alone
+  check alone commands
   install alone "tensor-interop[bench]"
   check alone bench
 }
@@ -81,7 +81,7 @@ step_sdist() {
 step_git() {
   environment 3.13 alone
   install alone "git+file://$work/source"
-  check alone
+  check alone commands
   # The two builds of CuPy cannot live side by side.
   environment 3.13 other
   cp -r alone/lib/python3.13/site-packages/. other/lib/python3.13/site-packages

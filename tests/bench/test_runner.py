@@ -72,15 +72,12 @@ def test_a_budget_ends_the_run():
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux's list of threads")
 def test_settling_waits_for_a_busy_thread(monkeypatch):
     monkeypatch.setattr(timing, "_LONGEST_SPIN", 30)
-    begun, ended = threading.Event(), threading.Event()
-
-    def work():
-        begun.set()
-        hashlib.pbkdf2_hmac("sha256", b"", b"", 1_000_000)  # runs without the GIL
-        ended.set()
-
-    threading.Thread(target=work).start()
-    begun.wait()
+    # Hashing runs without the GIL.
+    worker = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 1_000_000))
+    at_start = time.process_time()
+    worker.start()
     time.sleep(0.01)
     timing.settle()
-    assert ended.wait(0.02)
+    settled = time.process_time()
+    worker.join()
+    assert time.process_time() - settled < settled - at_start
