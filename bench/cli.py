@@ -7,21 +7,21 @@ import shlex
 import signal
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import Progress
 
 import interop
 
 from . import counts, machine, peers
 from .options import COUNTS, parse
 from .places import PLACES, Host, Place
+from .report import report
 from .results import Run
 from .runner import measure_all
 from .suites import SUITES
 from .trials import Selection, Trial
 from .units import MIB, bytes_text
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -37,9 +37,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _main(options: argparse.Namespace) -> int:
-    for package in ["rich", *(["matplotlib"] if options.plots else [])]:
-        if importlib.util.find_spec(package) is None:
-            raise ValueError(f"{package} is missing; in interop's folder, pip install '.[bench]'")
+    if options.plots and importlib.util.find_spec("matplotlib") is None:
+        raise ValueError("plots need matplotlib; in interop's folder, run pip install '.[bench]'")
     # Before the run, so that a bad path does not cost one.
     if options.json and options.json.is_dir():
         raise ValueError(f"{options.json} is a folder; give --json the name of a file")
@@ -56,9 +55,7 @@ def _main(options: argparse.Namespace) -> int:
     return _measure(options) if options.suites else 0
 
 
-def _console(*, stderr: bool = False) -> "Console":
-    from rich.console import Console
-
+def _console(*, stderr: bool = False) -> Console:
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 190
     return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
 
@@ -97,8 +94,6 @@ def _trials(options: argparse.Namespace, chosen: Selection) -> list[Trial]:
 
 
 def _measure(options: argparse.Namespace) -> int:
-    from rich.progress import Progress
-
     place = PLACES[options.device](options.seed)
     found, absent = peers.find(options.peers, options.device)
     trials = _trials(options, _selection(options, place, found))
@@ -130,8 +125,6 @@ def _measure(options: argparse.Namespace) -> int:
 
 
 def _show(run: Run, options: argparse.Namespace) -> None:
-    from .report import report
-
     if options.json:
         run.save(options.json)
     report(run, _console(), every_case=options.every_case)
