@@ -7,6 +7,13 @@ from interop.abi cimport DataType, Tensor
 
 cdef enum:
     INLINE_RANK = 6
+    MOST_NESTED = 16  # views being freed, one inside another
+
+cdef extern from *:
+    """
+    static inline int* nested_frees(void) { static _Thread_local int count; return &count; }
+    """
+    int* nested_frees()
 
 cdef enum ViewFlag:
     READ_ONLY = 1

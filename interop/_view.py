@@ -34,11 +34,13 @@ from cython.cimports.interop._view import (
     FRESH,
     INLINE_RANK,
     LAZY,
+    MOST_NESTED,
     NATIVE,
     PROMISED,
     READ_ONLY,
     SWAPPED,
     VETTED,
+    nested_frees,
 )
 from cython.cimports.interop.abi import (
     CPU,
@@ -71,6 +73,7 @@ class Element:
 elements = cython.declare(dict, {})
 # By code and width in bytes, for types of one lane and whole bytes.
 plain_elements = cython.declare(list, [None] * (256 * 32))
+postponed = cython.declare(list, [])  # owners that the outermost `__dealloc__` will drop
 
 
 @cython.cfunc
@@ -100,7 +103,6 @@ def element_numbered(code: DataType, padded: cython.bint) -> Element:
 
 @cython.final
 @cython.no_gc_clear
-@cython.trashcan(True)  # a tensor passed back and forth owns a long chain of views
 @cython.cclass
 class View:
     """Any producer's tensor, checked and described, with its owner kept alive."""
@@ -113,6 +115,17 @@ class View:
             PyMem_Free(self.sizes)
         if self.block:
             free(self.block)
+        # A tensor passed back and forth owns a long chain of views. Python's own trashcan lets
+        # thousands nest from 3.13 on, which overflows a thread's stack.
+        nested: cython.p_int = nested_frees()
+        if nested[0] == MOST_NESTED:
+            postponed.append((self._owner, self.claim, self._ready, self._home))
+            return
+        nested[0] += 1
+        self._owner = self.claim = self._ready = self._home = None
+        while nested[0] == 1 and postponed:
+            postponed.pop()
+        nested[0] -= 1
 
     @cython.cfunc
     def validate(self) -> cython.int:
