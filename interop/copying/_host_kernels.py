@@ -2,7 +2,7 @@
 
 import cython
 from cython.cimports.interop.copying._axes import Axis
-from cython.cimports.interop.copying._host_kernels import Side
+from cython.cimports.interop.copying._host_kernels import Ahead, Side, Tile
 from cython.cimports.interop.copying.host_job import (
     BUFFER_BYTES,
     BYTES,
@@ -11,7 +11,13 @@ from cython.cimports.interop.copying.host_job import (
     LINES,
     MAX_GROUP,
     MAX_LOOPS,
+    MAX_WINDOWS,
+    CACHED,
+    STREAMED,
+    STRIP_BYTES,
+    prefetch,
     PICK,
+    TRANSPOSE,
     Group,
     Job,
     Pattern,
@@ -28,6 +34,7 @@ from cython.cimports.interop.copying.host_job import (
     zip_low,
 )
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from cython.cimports.libc.stdlib import llabs
 from cython.cimports.libc.string import memcpy
 
 # Their types choose a kernel's width.
@@ -123,23 +130,57 @@ def copy_nested(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def lines_for_each(ahead: Ahead, turns: int64_t) -> int64_t:
+    return (ahead.count * ((ahead.nbytes + 126) // 64) + turns - 1) // turns
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fetch_ahead(ahead: cython.pointer[Ahead], lines: int64_t) -> cython.void:
+    while lines and ahead.row < ahead.count:
+        lines -= 1
+        prefetch(ahead.base + ahead.rows[ahead.row] + min(ahead.done, ahead.nbytes - 1))
+        if ahead.done < ahead.nbytes - 1:
+            ahead.done += 64
+        else:
+            ahead.row, ahead.done = ahead.row + 1, 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def write_out(
-    dst: cython.p_char, src: cython.p_char, nbytes: int64_t, streaming: cython.bint
+    dst: cython.p_char, src: cython.p_char, nbytes: int64_t, reach: cython.int, later: cython.p_char
 ) -> cython.void:
-    """Copy contiguous bytes; if `streaming`, whole cache lines go past the cache."""
-    if not streaming or nbytes < 256:
+    """Copy contiguous bytes, and ask for the lines that the same write will need at `later`."""
+    if reach != CACHED:
+        prefetch(later)
+        prefetch(later + nbytes - 1)
+    if reach == CACHED or nbytes < 64:
         memcpy(dst, src, nbytes)
         return
-    done: int64_t = -cython.cast(uintptr_t, dst) & 63
-    if done:
-        memcpy(dst, src, done)
     part: cython.int
-    while done + 64 <= nbytes:
-        for part in range(0, 64, 16):
-            vector_stream(dst + done + part, vector_load(src + done + part))
+    done: int64_t = 0
+    if reach == STREAMED and nbytes >= 192:
+        # Only whole lines go past the cache: a line that is written both ways is very slow.
+        done = -cython.cast(uintptr_t, dst) & 63
+        if done:
+            memcpy(dst, src, done)
+        while done + 64 <= nbytes:
+            for part in range(0, 64, 16):
+                vector_stream(dst + done + part, vector_load(src + done + part))
+            done += 64
+        if done < nbytes:
+            memcpy(dst + done, src + done, nbytes - done)
+        return
+    while done + 64 < nbytes:
+        prefetch(later + done + 64)
+        memcpy(dst + done, src + done, 64)
         done += 64
-    if done < nbytes:
-        memcpy(dst + done, src + done, nbytes - done)
+    memcpy(dst + nbytes - 64, src + nbytes - 64, 64)
 
 
 @cython.cfunc
@@ -171,10 +212,11 @@ def pick_periods(
     period: Axis,
     pattern: cython.pointer[Pattern],
     windows: cython.int,
+    lead: int64_t,
 ) -> cython.void:
     """One vector of the period at a time, so that its picks stay in registers."""
-    picks = cython.declare(Vector[4])
-    starts = cython.declare(cython.p_char[4])
+    picks = cython.declare(Vector[MAX_WINDOWS])
+    starts = cython.declare(cython.p_char[MAX_WINDOWS])
     vector: cython.int
     window: cython.int
     index: int64_t
@@ -188,15 +230,22 @@ def pick_periods(
                 loaded: Vector = vector_load(starts[window] + index * period.src)
                 value = vector_or(value, pick_bytes(loaded, picks[window]))
             vector_store(dst + index * period.dst + 16 * vector, value)
+            if lead and vector == 0:
+                prefetch(dst + index * period.dst + 2048)
+                for window in range(windows):
+                    prefetch(starts[window] + index * period.src + lead)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def pick(
-    dst: cython.p_char, src: cython.p_char, along: Axis, pattern: cython.pointer[Pattern]
+    dst: cython.p_char, src: cython.p_char, along: Axis, pattern: cython.pointer[Pattern], lead: int64_t
 ) -> cython.void:
-    """Copy at least one period. A last part of one is done as a whole that starts earlier."""
+    """Copy at least one period. A last part of one is done as a whole that starts earlier.
+
+    The source is prefetched `lead` bytes on, unless that is 0.
+    """
     steps: int64_t = pattern.steps
     done: int64_t = 0
     while done < along.size:
@@ -207,13 +256,15 @@ def pick(
         to: cython.p_char = dst + done * along.dst
         start: cython.p_char = src + done * along.src
         if pattern.windows == 1:
-            pick_periods(to, start, period, pattern, 1)
+            pick_periods(to, start, period, pattern, 1, lead)
         elif pattern.windows == 2:
-            pick_periods(to, start, period, pattern, 2)
+            pick_periods(to, start, period, pattern, 2, lead)
         elif pattern.windows == 3:
-            pick_periods(to, start, period, pattern, 3)
+            pick_periods(to, start, period, pattern, 3, lead)
+        elif pattern.windows == 4:
+            pick_periods(to, start, period, pattern, 4, lead)
         else:
-            pick_periods(to, start, period, pattern, 4)
+            pick_periods(to, start, period, pattern, pattern.windows, lead)
         done += period.size * steps
 
 
@@ -239,15 +290,8 @@ def transpose_square(rows: cython.pointer[Vector], word: Word) -> cython.void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def transpose(
-    dst: cython.p_char,
-    src: cython.p_char,
-    x: cython.pointer[Side],
-    y: cython.pointer[Side],
-    streaming: cython.bint,
-    word: Word,
-) -> cython.void:
-    """Transpose a tile into a buffer, then write its rows out in long runs.
+def transpose(tile: cython.pointer[Tile], reach: cython.int, word: Word) -> cython.void:
+    """Transpose a strip of the tile into a buffer, write its rows out in long runs, and repeat.
 
     A side shorter than a vector is padded: x by loading past its end, y by repeating its last row.
     """
@@ -256,98 +300,146 @@ def transpose(
     buffer = cython.declare(cython.char[BUFFER_BYTES])
     rows = cython.declare(Vector[16])
     starts = cython.declare(cython.p_char[16])
-    row_bytes: int64_t = y.count * width
+    columns: int64_t = tile.x.count
+    height: int64_t = tile.y.count
+    row_bytes: int64_t = height * width
     # Rows a power of two apart would share a few cache sets.
     pitch: int64_t = row_bytes + (64 if row_bytes % 256 == 0 else 0)
+    strip: int64_t = max(1, STRIP_BYTES // (4 * lanes * row_bytes)) * 4 * lanes
+    ahead: Ahead = tile.ahead
+    turns: int64_t = (columns + strip - 1) // strip * ((height + lanes - 1) // lanes)
+    lines: int64_t = lines_for_each(ahead, turns)
     lane: cython.int
-    down: int64_t = 0
-    across: int64_t
-    while down < y.count:
-        down = max(0, min(down, y.count - lanes))
-        for lane in range(lanes):
-            starts[lane] = src + x.src[0] + y.src[min(down + lane, y.count - 1)]
-        across = 0
-        while across < x.count:
-            across = max(0, min(across, x.count - lanes))
+    left: int64_t = 0
+    while left < columns:
+        left = max(0, min(left, columns - lanes))
+        count: int64_t = min(strip, columns - left)
+        down: int64_t = 0
+        while down < height:
+            down = max(0, min(down, height - lanes))
             for lane in range(lanes):
-                rows[lane] = vector_load(starts[lane] + across * width)
-            transpose_square(rows, word)
-            for lane in range(lanes):
-                vector_store(buffer + (across + lane) * pitch + down * width, rows[lane])
-            across += lanes
-        down += lanes
-
-    across = 0
-    while across < x.count:
-        first: int64_t = across
-        across += 1
-        while (
-            pitch == row_bytes and across < x.count and x.dst[across] == x.dst[across - 1] + pitch
-        ):
-            across += 1
-        write_out(
-            dst + y.dst[0] + x.dst[first],
-            buffer + first * pitch,
-            (across - first) * row_bytes,
-            streaming,
-        )
+                row: int64_t = tile.y.src[min(down + lane, height - 1)]
+                starts[lane] = tile.src + tile.x.src[left] + row
+            fetch_ahead(cython.address(ahead), lines)
+            across: int64_t = 0
+            while across < count:
+                across = max(0, min(across, count - lanes))
+                for lane in range(lanes):
+                    rows[lane] = vector_load(starts[lane] + across * width)
+                transpose_square(rows, word)
+                for lane in range(lanes):
+                    vector_store(buffer + (across + lane) * pitch + down * width, rows[lane])
+                across += lanes
+            down += lanes
+        write_strip(tile, buffer, Axis(count, row_bytes, pitch), left, reach)
+        left += count
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def loads_stay_inside(
-    job: cython.pointer[Job], src: cython.p_char, x: cython.pointer[Side], y: cython.pointer[Side]
-) -> cython.bint:
-    highest: int64_t = y.src[0]
-    index: int64_t
-    if x.count * job.run >= 16:
-        return True
-    for index in range(y.count):
-        highest = max(highest, y.src[index])
-    return src + x.src[0] + highest + 16 <= job.src_end
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def copy_tile(
-    job: cython.pointer[Job],
-    dst: cython.p_char,
-    src: cython.p_char,
-    x: cython.pointer[Side],
-    y: cython.pointer[Side],
+def write_strip(
+    tile: cython.pointer[Tile], buffer: cython.p_char, rows: Axis, left: int64_t, reach: cython.int
 ) -> cython.void:
+    """Write rows of `rows.dst` bytes that lie `rows.src` apart, as one where they adjoin."""
+    offsets: cython.pointer[int64_t] = tile.x.dst + left
+    dst: cython.p_char = tile.dst + tile.y.dst[0]
+    row: int64_t = 0
+    while row < rows.size:
+        first: int64_t = row
+        row += 1
+        while rows.src == rows.dst and row < rows.size and offsets[row] - offsets[row - 1] == rows.dst:
+            row += 1
+        later: cython.p_char = tile.next_dst + offsets[first] - offsets[0]
+        if left + first + rows.size < tile.x.count:
+            later = dst + offsets[first + rows.size]
+        nbytes: int64_t = (row - first) * rows.dst
+        write_out(dst + offsets[first], buffer + first * rows.src, nbytes, reach, later)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def can_read_past(
+    job: cython.pointer[Job], tile: cython.pointer[Tile], nbytes: int64_t
+) -> cython.bint:
+    """Whether that many bytes from each element of a blocked tile lie within the source's extent."""
+    return tile.src + tile.x.high + tile.y.high + nbytes <= job.src_end
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_lines(job: cython.pointer[Job], tile: cython.pointer[Tile]) -> cython.void:
+    """The kernels that copy along y, once for each index of x."""
+    x: cython.pointer[Side] = tile.x
     along: Axis = job.y.axes[0]
-    along.size = y.count
+    along.size = max(tile.y.count, job.pattern.steps if job.kernel == PICK else 0)
+    table: cython.pointer[Side] = tile.y if job.kernel >= GATHER else cython.NULL
+    # A last tile too short for a pattern reaches back into the one before.
+    first: int64_t = 0 if table else tile.y.first + tile.y.count - along.size
+    dst: cython.p_char = tile.dst + first * along.dst
+    src: cython.p_char = tile.src + first * along.src
+
+    # One wide move is quicker than two that overlap; the next run overwrites what it spills.
+    wide: int64_t = 4 if job.run < 4 else 8 if job.run < 8 else 16
+    spills: cython.bint = job.kernel == LINES and job.blocked and along.dst == job.run
+    spills = spills and job.run < 16 and job.run & (job.run - 1) and can_read_past(job, tile, wide)
+    most: Axis = Axis(along.size - 1, along.dst, along.src)
+
+    ahead: Ahead = tile.ahead
+    lines: int64_t = lines_for_each(ahead, x.count)
     index: int64_t
-    if job.kernel < GATHER:
-        if job.kernel == PICK and along.size < job.pattern.steps:
-            along.size = job.pattern.steps  # reach back into the tile before
-        dst += (y.first + y.count - along.size) * along.dst
-        src += (y.first + y.count - along.size) * along.src
-        for index in range(x.count):
-            to: cython.p_char = dst + x.dst[index]
-            start: cython.p_char = src + x.src[index]
-            if job.kernel == BYTES:
-                write_out(to, start, along.size, job.streaming)
-            elif job.kernel == LINES:
-                move_runs(to, start, along, cython.NULL, job.run)
-            elif job.kernel == FILL:
-                fill(to, start, along.size, job.run)
-            else:
-                pick(to, start, along, cython.address(job.pattern))
-    elif job.kernel == GATHER or not loads_stay_inside(job, src, x, y):
-        for index in range(x.count):
-            move_runs(dst + x.dst[index], src + x.src[index], along, y, job.run)
+    done: int64_t
+    for index in range(x.count):
+        to: cython.p_char = dst + x.dst[index]
+        start: cython.p_char = src + x.src[index]
+        if ahead.count:
+            fetch_ahead(cython.address(ahead), lines)
+            later: cython.p_char = dst + x.dst[min(index + 2, x.count - 1)]
+            for done in range(0, min(along.size * job.run, 4096) + 63, 64):
+                prefetch(later + (table.dst[0] if table else 0) + done)
+        if job.kernel == BYTES:
+            write_out(to, start, along.size, STREAMED if job.reach == STREAMED else CACHED, to)
+        elif job.kernel == FILL:
+            fill(to, start, along.size, job.run)
+        elif job.kernel == PICK:
+            pick(to, start, along, cython.address(job.pattern), pick_lead(job, along.size))
+        elif spills:
+            move_runs(to, start, most, cython.NULL, wide)
+            memcpy(to + most.size * most.dst, start + most.size * most.src, job.run)
+        else:
+            move_runs(to, start, along, table, job.run)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def pick_lead(job: cython.pointer[Job], steps: int64_t) -> int64_t:
+    """Where the source is read next: in the next row if rows are short, else further along."""
+    stride: int64_t = job.y.axes[0].src
+    if job.reach == CACHED:
+        return 0
+    if job.x.rank and steps * llabs(stride) <= min(16384, llabs(job.x.axes[0].src)):
+        return job.x.axes[0].src
+    return 2048 if stride > 0 else -2048
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_tile(job: cython.pointer[Job], tile: cython.pointer[Tile]) -> cython.void:
+    if job.kernel != TRANSPOSE or (tile.x.count * job.run < 16 and not can_read_past(job, tile, 16)):
+        copy_lines(job, tile)
     elif job.run == 1:
-        transpose(dst, src, x, y, job.streaming, W1)
+        transpose(tile, job.reach, W1)
     elif job.run == 2:
-        transpose(dst, src, x, y, job.streaming, W2)
+        transpose(tile, job.reach, W2)
     elif job.run == 4:
-        transpose(dst, src, x, y, job.streaming, W4)
+        transpose(tile, job.reach, W4)
     else:
-        transpose(dst, src, x, y, job.streaming, W8)
+        transpose(tile, job.reach, W8)
 
 
 @cython.cfunc
@@ -410,29 +502,61 @@ def enter_tile(
         for index in range(side.count):
             side.dst[index] = offsets.dst + index * step.dst
             side.src[index] = offsets.src + index * step.src
+        last: int64_t = side.src[side.count - 1]
+        side.low, side.high = min(offsets.src, last), max(offsets.src, last)
         return
+    side.low = side.high = offsets.src
     for index in range(side.count):
         side.dst[index], side.src[index] = offsets.dst, offsets.src
+        side.low, side.high = min(side.low, offsets.src), max(side.high, offsets.src)
         advance(group.axes, group.rank, place, cython.address(offsets))
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def aim(
+    job: cython.pointer[Job],
+    tile: cython.pointer[Tile],
+    sides: cython.pointer[Side],
+    place: cython.pointer[int64_t],
+    offsets: Axis,
+) -> cython.void:
+    """Point `tile` at a place in the loops, with `sides` for its tables."""
+    tile.dst, tile.src = job.dst + offsets.dst, job.src + offsets.src
+    tile.x, tile.y = sides, sides + 1
+    enter_tile(tile.x, cython.address(job.x), place[job.x_loop], True)
+    enter_tile(tile.y, cython.address(job.y), place[0], job.blocked or job.kernel == GATHER)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def copy_tiles(job: cython.pointer[Job], first: int64_t, stop: int64_t) -> cython.void:
-    x = cython.declare(Side)
-    y = cython.declare(Side)
-    x.first = y.first = -1
+    """Each tile is copied while the next one's source is fetched."""
+    sides = cython.declare(Side[4])
+    tiles = cython.declare(Tile[2])
     place = cython.declare(int64_t[MAX_LOOPS])
+    sides[0].first = sides[1].first = sides[2].first = sides[3].first = -1
     offsets: Axis = locate(job.loops, job.rank, first, place)
-    _tile: int64_t
-    for _tile in range(first, stop):
-        enter_tile(cython.address(x), cython.address(job.x), place[job.x_loop], True)
-        enter_tile(cython.address(y), cython.address(job.y), place[0], job.kernel >= GATHER)
-        copy_tile(
-            job, job.dst + offsets.dst, job.src + offsets.src, cython.address(x), cython.address(y)
-        )
-        advance(job.loops, job.rank, place, cython.address(offsets))
+    aim(job, tiles, sides, place, offsets)
+    index: int64_t
+    for index in range(stop - first):
+        tile: cython.pointer[Tile] = tiles + index % 2
+        following: cython.pointer[Tile] = tiles + (index + 1) % 2
+        fetching: cython.bint = job.blocked and job.reach != CACHED
+        if fetching or index + 1 < stop - first:
+            advance(job.loops, job.rank, place, cython.address(offsets))
+            aim(job, following, sides + 2 * ((index + 1) % 2), place, offsets)
+        tile.ahead, tile.next_dst = Ahead(cython.NULL, cython.NULL, 0, 0, 0, 0), tile.dst
+        if fetching:
+            x: cython.pointer[Side] = following.x
+            nbytes: int64_t = x.high - x.low + job.run
+            if nbytes <= 4 * x.count * job.run:  # or else most of it is gaps
+                rows: cython.pointer[int64_t] = following.y.src
+                tile.ahead = Ahead(following.src + x.low, rows, following.y.count, nbytes, 0, 0)
+            tile.next_dst = following.dst + x.dst[0] + following.y.dst[0]
+        copy_tile(job, tile)
     finish_streaming()
 
 

@@ -4,6 +4,9 @@ import cython
 from cython.cimports.interop.copying._axes import Axis, Copy
 from cython.cimports.interop.copying.host_job import (
     BYTES,
+    CACHED,
+    PREFETCHED,
+    STREAMED,
     FILL,
     GATHER,
     LINES,
@@ -25,7 +28,8 @@ from cython.cimports.libc.string import memset
 
 # A side of a transposed tile takes in axes until it has this many bytes.
 SIDE_BYTES = cython.declare(int64_t, 1024)
-STREAMING_BYTES = cython.declare(int64_t, 16 << 20)
+CACHED_BYTES = cython.declare(int64_t, 1536 << 10)
+STREAMING_BYTES = cython.declare(int64_t, 24 << 20)
 # A load may stray this far from the bytes that it needs, if needed bytes lie beyond it too.
 NEAR = cython.declare(int64_t, 64)
 
@@ -42,9 +46,11 @@ def plan_job(copy: cython.pointer[Copy], job: cython.pointer[Job]) -> cython.voi
     for index in range(copy.rank):
         job.src_end += max(0, (copy.axes[index].size - 1) * copy.axes[index].src)
         nbytes *= copy.axes[index].size
-    job.streaming = nbytes >= STREAMING_BYTES
+    job.reach = CACHED if nbytes < CACHED_BYTES else PREFETCHED
+    if nbytes >= STREAMING_BYTES:
+        job.reach = STREAMED
 
-    used: uint64_t = plan_transpose(copy, job, 16)
+    used: uint64_t = plan_transpose(copy, job, 32)
     used = used or plan_pick(copy, job) or plan_transpose(copy, job, 4) or plan_runs(copy, job)
     job.loops[0] = Axis(ceiling(job.y.size, job.y.tile), 0, 0)
     job.rank, job.x_loop = 1, 0
@@ -75,8 +81,16 @@ def ceiling(count: int64_t, step: int64_t) -> int64_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def is_fill(copy: cython.pointer[Copy]) -> cython.bint:
+    first: Axis = copy.axes[0]
+    return first.src == 0 and first.dst == copy.run <= 16 and not copy.run & (copy.run - 1)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def clear_groups(job: cython.pointer[Job]) -> cython.void:
-    job.x.rank = job.y.rank = 0
+    job.x.rank = job.y.rank = job.blocked = 0
     job.x.size = job.y.size = job.x.tile = job.y.tile = 1
 
 
@@ -106,7 +120,7 @@ def plan_transpose(
 ) -> uint64_t:
     """Grow a side that is contiguous in each tensor, the shorter first. 0 if that fails."""
     run: int64_t = copy.run
-    if run > 8 or run & (run - 1):
+    if run > 8 or run & (run - 1) or (copy.rank and is_fill(copy) and copy.axes[0].size * run >= 64):
         return 0
     clear_groups(job)
     used: uint64_t = 0
@@ -115,7 +129,7 @@ def plan_transpose(
     y_open: cython.bint = True
     index: cython.int
     while x_open or y_open:
-        grow_y: cython.bint = y_open and (not x_open or job.y.size <= job.x.size)
+        grow_y: cython.bint = y_open and (not x_open or job.y.size <= (1 if job.x.size * run < 16 else 4) * job.x.size)
         side: cython.pointer[Group] = cython.address(job.y) if grow_y else cython.address(job.x)
         found: cython.int = -1
         for index in range(copy.rank):
@@ -136,15 +150,13 @@ def plan_transpose(
     if shorter < 2 or shorter * run < least_bytes or max(job.x.size, job.y.size) * run < 16:
         return 0
 
-    job.kernel = TRANSPOSE
+    job.kernel, job.blocked = TRANSPOSE, True
     job.dst += shift.dst
     job.src += shift.src
     elements: int64_t = TILE_BYTES // run
     line: int64_t = 64 // run
-    job.y.tile = even_tile(job.y.size, min(MAX_SIDE, max(128, elements // job.x.size)), line)
+    job.y.tile = even_tile(job.y.size, min(MAX_SIDE, max(min(512, SIDE_BYTES // run), elements // job.x.size)), line)
     job.x.tile = even_tile(job.x.size, min(MAX_SIDE, elements // job.y.tile), line)
-    if job.x.tile * job.y.tile > elements:
-        job.y.tile = even_tile(job.y.size, elements // job.x.tile, line)
     return used
 
 
@@ -195,9 +207,11 @@ def find_pattern(
         for byte in range(inner.dst, count if index == along else inner.size * inner.dst):
             sources[byte] = sources[byte - inner.dst] + inner.src
 
+    # Past this many loads for a vector, a padded transpose is quicker.
+    most: cython.int = MAX_WINDOWS if copy.run == 1 else MAX_WINDOWS // 2
     pattern.steps, pattern.vectors, pattern.windows = steps, count // 16, 0
     for index in range(pattern.vectors):
-        windows: cython.int = cover_vector(sources, count, index, pattern)
+        windows: cython.int = cover_vector(sources, count, index, pattern, most)
         if not windows:
             return False
         pattern.windows = max(pattern.windows, windows)
@@ -212,6 +226,7 @@ def cover_vector(
     count: int64_t,
     vector: cython.int,
     pattern: cython.pointer[Pattern],
+    most: cython.int,
 ) -> cython.int:
     """Choose the loads for one vector of the period. Returns how many, or 0 for too many."""
     wanted: cython.pointer[int64_t] = sources + 16 * vector
@@ -220,7 +235,7 @@ def cover_vector(
     byte: cython.int
     memset(pattern.picks[vector], 0x80, 16 * MAX_WINDOWS)
     while left:
-        if windows == MAX_WINDOWS:
+        if windows == most:
             return 0
         start: int64_t = 1 << 62
         for byte in range(16):
@@ -264,7 +279,7 @@ def plan_runs(copy: cython.pointer[Copy], job: cython.pointer[Job]) -> uint64_t:
         used = 2 * used + 1
     if job.y.rank > 1:
         job.kernel = GATHER
-    elif first.src == 0 and first.dst == copy.run <= 16 and not copy.run & (copy.run - 1):
+    elif is_fill(copy):
         job.kernel = FILL
     else:
         job.kernel = LINES
@@ -298,10 +313,11 @@ def plan_outer(
     steps: int64_t = max(1, TILE_BYTES // step_bytes)
     most: int64_t = 4 * steps
     if shares_lines:
-        most = max(8, steps // min(job.x.size, max(4, SIDE_BYTES // step_bytes)))
+        most = max(8, steps // min(job.x.size, max(4, SIDE_BYTES // 2 // step_bytes)))
+    job.blocked = shares_lines and (job.kernel == LINES or job.kernel == GATHER)
     job.y.tile = even_tile(
         job.y.size,
-        min(MAX_SIDE, most) if job.kernel == GATHER else most,
+        min(MAX_SIDE, most) if job.blocked or job.kernel == GATHER else most,
         64 if step_bytes < 64 else 1,
     )
     for index in range(copy.rank):

@@ -39,11 +39,12 @@ cdef enum:
     MAX_GROUP = 12  # axes in a group
     MAX_SIDE = 2048  # indices along a side of a tile that has offset tables
     TILE_BYTES = 65536
-    BUFFER_BYTES = 2 * TILE_BYTES + 64 * MAX_SIDE
+    STRIP_BYTES = 4096
+    BUFFER_BYTES = 2 * TILE_BYTES + 64 * STRIP_BYTES // 16
     MAX_LOOPS = MAX_AXES + 2
     MAX_PERIOD = 32  # vectors before a pattern repeats
     PERIOD_BYTES = 16 * MAX_PERIOD
-    MAX_WINDOWS = 4  # loads for one vector of a pattern
+    MAX_WINDOWS = 8  # loads for one vector of a pattern
 
 cdef enum Kernel:
     BYTES  # y is a long run, cut up for the threads
@@ -52,6 +53,11 @@ cdef enum Kernel:
     PICK  # y is one axis, and each vector of it is picked out of a few loads
     GATHER  # y is several short axes
     TRANSPOSE  # x is contiguous in the source, y in the destination
+
+cdef enum Reach:  # how far into the memory system a copy goes
+    CACHED
+    PREFETCHED  # past a core's own cache, where the hardware foresees only long forward runs
+    STREAMED  # so far that caching the result is no use
 
 cdef struct Group:  # axes that count as one, fastest first
     int rank
@@ -72,7 +78,8 @@ cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     char* src_end
     int64_t run
     int kernel
-    bint streaming  # whether the result is too large to be worth caching
+    int reach
+    bint blocked  # whether x runs along the source, so that a tile is rows of it
     Group x
     Group y
     int64_t tiles
