@@ -1,6 +1,8 @@
 """Builds the compiled modules: every private module that has a stub beside it."""
 
+import copy
 import os
+import sysconfig
 from pathlib import Path
 
 import numpy
@@ -27,6 +29,28 @@ def packages(name: str, folder: str) -> list[str]:
     return [name, *(f"{name}.{package}" for package in below)]
 
 
+def widened(kernels: Extension) -> Extension:
+    """The host kernels once more, for AVX-512. Only a processor that has it loads them."""
+    (generated,) = kernels.sources
+    wrapper = Path(generated).with_name("_wide_kernels.c")  # so that it has its own object file
+    if not wrapper.exists():
+        wrapper.write_text(f'#include "{Path(generated).name}"\n')
+    wide = copy.deepcopy(kernels)
+    wide.name, wide.sources = "interop.copying._wide_kernels", [str(wrapper)]
+    wide.depends.append(generated)
+    wide.define_macros += [("VECTOR", "64"), ("PyInit__host_kernels", "PyInit__wide_kernels")]
+    wide.extra_compile_args += ["-mavx512vbmi", "-mavx512vl"]
+    return wide
+
+
+extensions = cythonize(
+    [extension(stub) for stub in sorted(Path("interop").rglob("_*.pyi"))],
+    build_dir="build/cython",
+    compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+)
+if sysconfig.get_platform().endswith("x86_64"):
+    extensions += [widened(each) for each in extensions if each.name.endswith("._host_kernels")]
+
 setup(
     packages=[
         package
@@ -35,14 +59,6 @@ setup(
     ],
     package_dir={"interop": "interop", **GRAFTED},
     package_data={"": ["py.typed", "*.pyi", "*.cu", "*.cuh", "*.h", "*.cpp"]},
-    ext_modules=cythonize(
-        [extension(stub) for stub in sorted(Path("interop").rglob("_*.pyi"))],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
+    ext_modules=extensions,
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,18 +1,36 @@
-/* The vector primitives of the host kernels, for GCC and clang on x86-64 and arm64. */
+/* The vector primitives of the host kernels, for GCC and clang on x86-64 and arm64.
+ *
+ * A vector is one 16-byte lane, or four in the second build that x86-64 gets for AVX-512.
+ */
 #pragma once
 
 #include <stdint.h>
 #include <string.h>
 
 #if defined(__x86_64__)
-#include <emmintrin.h>
+#include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
 
-typedef uint8_t Vector __attribute__((vector_size(16)));
+#ifndef VECTOR
+#define VECTOR 16
+#endif
+
+typedef uint8_t Lane __attribute__((vector_size(16)));
+typedef uint8_t Vector __attribute__((vector_size(VECTOR)));
 
 #define PRIMITIVE static inline __attribute__((always_inline, unused))
+
+/* The widest vector in which this processor can `pick_bytes`, or 0. */
+PRIMITIVE int widest_vector(void) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vl")) return 64;
+  return __builtin_cpu_supports("ssse3") ? 16 : 0;
+#else
+  return 16;
+#endif
+}
 
 PRIMITIVE Vector vector_load(const char *from) {
   Vector loaded;
@@ -24,55 +42,75 @@ PRIMITIVE void vector_store(char *to, Vector value) { memcpy(to, &value, sizeof 
 
 PRIMITIVE Vector vector_or(Vector a, Vector b) { return a | b; }
 
-/* Byte i of the result of interleaving one half of two vectors, `width` bytes at a time. */
-#define ZIP_BYTE(width, half, i) \
-  ((i) / (width) % 2 * 16 + (half) * 8 + (i) / (2 * (width)) * (width) + (i) % (width))
-#define ZIP_FOUR(w, h, i) \
-  ZIP_BYTE(w, h, i), ZIP_BYTE(w, h, i + 1), ZIP_BYTE(w, h, i + 2), ZIP_BYTE(w, h, i + 3)
-#define ZIP_ALL(w, h) ZIP_FOUR(w, h, 0), ZIP_FOUR(w, h, 4), ZIP_FOUR(w, h, 8), ZIP_FOUR(w, h, 12)
-#if defined(__clang__)
-#define ZIP(w, h) __builtin_shufflevector(a, b, ZIP_ALL(w, h))
-#else
-#define ZIP(w, h) __builtin_shuffle(a, b, (Vector){ZIP_ALL(w, h)})
-#endif
+/* load_lanes: lane i comes from `from[i * step] + offset`.
+ * zip_low, zip_high: interleave one half of each lane of two vectors, `width` bytes at a time.
+ * pick_bytes: byte i of the result is bytes[picks[i]], or 0 where the pick is 0x80.
+ * vector_stream: a store to an aligned address that need not fetch its cache line. */
+#if VECTOR == 64
 
-PRIMITIVE Vector zip_low(Vector a, Vector b, int width) {
-  return width == 1 ? ZIP(1, 0) : width == 2 ? ZIP(2, 0) : width == 4 ? ZIP(4, 0) : ZIP(8, 0);
+PRIMITIVE Vector load_lanes(char **from, int step, int64_t offset) {
+#define LANE(i) _mm_loadu_si128((const __m128i *)(from[i * step] + offset))
+  __m512i lanes = _mm512_inserti32x4(_mm512_castsi128_si512(LANE(0)), LANE(1), 1);
+  return (Vector)_mm512_inserti32x4(_mm512_inserti32x4(lanes, LANE(2), 2), LANE(3), 3);
 }
 
-PRIMITIVE Vector zip_high(Vector a, Vector b, int width) {
-  return width == 1 ? ZIP(1, 1) : width == 2 ? ZIP(2, 1) : width == 4 ? ZIP(4, 1) : ZIP(8, 1);
-}
+#define ZIP(half, bits) (Vector) _mm512_unpack##half##_epi##bits((__m512i)a, (__m512i)b)
 
-/* The name of the instruction set behind `pick_bytes`, or null if this processor has none. */
-PRIMITIVE const char *picking_level(void) {
-#if defined(__x86_64__)
-  return __builtin_cpu_supports("ssse3") ? "SSSE3" : NULL;
-#elif defined(__aarch64__)
-  return "NEON";
-#else
-  return NULL;
-#endif
-}
-
-/* Byte i of the result is bytes[picks[i]], or 0 where the pick is 0x80. */
 PRIMITIVE Vector pick_bytes(Vector bytes, Vector picks) {
-#if defined(__x86_64__)
+  const __mmask64 wanted = ~_mm512_movepi8_mask((__m512i)picks);
+  return (Vector)_mm512_maskz_permutexvar_epi8(wanted, (__m512i)picks, (__m512i)bytes);
+}
+
+PRIMITIVE void vector_stream(char *to, Vector value) {
+  _mm512_stream_si512((void *)to, (__m512i)value);
+}
+
+#elif defined(__x86_64__)
+
+#define ZIP(half, bits) (Vector) _mm_unpack##half##_epi##bits((__m128i)a, (__m128i)b)
+
+PRIMITIVE Vector pick_bytes(Vector bytes, Vector picks) {
   /* Spelled out, so that nothing else in the module is compiled past the baseline. */
   __asm__("pshufb %1, %0" : "+x"(bytes) : "x"(picks));
-#elif defined(__aarch64__)
-  bytes = (Vector)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)picks);
-#endif
   return bytes;
 }
 
-/* A store to an aligned address that need not fetch its cache line. End with `finish_streaming`. */
 PRIMITIVE void vector_stream(char *to, Vector value) {
-#if defined(__x86_64__)
   _mm_stream_si128((__m128i *)to, (__m128i)value);
+}
+
+#elif defined(__aarch64__)
+
+#define ZIP_lo(bits, lanes) vzip1q_u##bits((uint##bits##x##lanes##_t)a, (uint##bits##x##lanes##_t)b)
+#define ZIP_hi(bits, lanes) vzip2q_u##bits((uint##bits##x##lanes##_t)a, (uint##bits##x##lanes##_t)b)
+#define ZIP_8(half) ZIP_##half(8, 16)
+#define ZIP_16(half) ZIP_##half(16, 8)
+#define ZIP_32(half) ZIP_##half(32, 4)
+#define ZIP_64(half) ZIP_##half(64, 2)
+#define ZIP(half, bits) (Vector) ZIP_##bits(half)
+
+PRIMITIVE Vector pick_bytes(Vector bytes, Vector picks) {
+  return (Vector)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)picks);
+}
+
+PRIMITIVE void vector_stream(char *to, Vector value) { vector_store(to, value); }
+
 #else
-  vector_store(to, value);
+#error "interop's host kernels need x86-64 or arm64"
 #endif
+
+#if VECTOR == 16
+PRIMITIVE Vector load_lanes(char **from, int step, int64_t offset) {
+  return vector_load(from[0] + offset);
+}
+#endif
+
+PRIMITIVE Vector zip_low(Vector a, Vector b, int width) {
+  return width == 1 ? ZIP(lo, 8) : width == 2 ? ZIP(lo, 16) : width == 4 ? ZIP(lo, 32) : ZIP(lo, 64);
+}
+
+PRIMITIVE Vector zip_high(Vector a, Vector b, int width) {
+  return width == 1 ? ZIP(hi, 8) : width == 2 ? ZIP(hi, 16) : width == 4 ? ZIP(hi, 32) : ZIP(hi, 64);
 }
 
 PRIMITIVE void finish_streaming(void) {

@@ -11,13 +11,20 @@ import pytest
 
 import interop
 from interop.bench.cases import draw
-from interop.copying import threads
+from interop.copying import _host, threads
 from tests.support.layouts import ELEMENTS, GUARD, place, random_copy
 
 
+@pytest.fixture(params=[0, 16, 64], ids=["no shuffles", "narrow", "widest"])
+def vectors(request):
+    _host.use_vectors(request.param)
+    yield
+    _host.use_vectors(64)
+
+
 @pytest.mark.parametrize("itemsize", ELEMENTS)
-@pytest.mark.parametrize(("most", "rounds"), [(300, 600), (30_000, 600), (1_500_000, 40)])
-def test_random_layouts_into_poisoned_outputs(itemsize, most, rounds):
+@pytest.mark.parametrize(("most", "rounds"), [(300, 600), (100_000, 400), (1_500_000, 40)])
+def test_random_layouts_into_poisoned_outputs(vectors, itemsize, most, rounds):
     rng = np.random.default_rng([itemsize, most])
     for _ in range(rounds):
         source, src_of, output, dst_of = random_copy(rng, itemsize, most)
@@ -29,16 +36,16 @@ def test_random_layouts_into_poisoned_outputs(itemsize, most, rounds):
 
 
 @pytest.mark.parametrize("nbytes", [3_000, 70_000, 2_500_000])
-def test_every_benchmark_class(nbytes):
+def test_every_benchmark_class(vectors, nbytes):
     rng = np.random.default_rng(nbytes)
     for case in draw(11, nbytes):
         source = case.over(rng.integers(0, 256, case.storage_size * case.itemsize, np.uint8))
         assert interop.compact(source).tobytes() == source.tobytes(), case
 
 
-def test_results_too_large_to_cache():
+def test_results_too_large_to_cache(vectors):
     rng = np.random.default_rng(0)
-    for case in draw(5, 20 << 20)[::3]:
+    for case in draw(5, 26 << 20)[::7]:
         source = case.over(np.frombuffer(rng.bytes(case.storage_size * case.itemsize), np.uint8))
         strides = np.empty(case.shape, np.uint8).strides
         output, dst_of = place(rng, case.shape, strides, case.dtype, GUARD)
@@ -49,7 +56,7 @@ def test_results_too_large_to_cache():
 
 
 @pytest.mark.parametrize("at_end", [False, True])
-def test_never_reads_outside_the_extent(at_end):
+def test_never_reads_outside_the_extent(vectors, at_end):
     """The source touches a page that faults when read."""
     pages = mmap.mmap(-1, 258 * mmap.PAGESIZE)
     whole = np.frombuffer(pages, np.uint8)
@@ -58,7 +65,7 @@ def test_never_reads_outside_the_extent(at_end):
     for fence in (whole, whole[-mmap.PAGESIZE :]):
         address = ctypes.c_void_p(fence.ctypes.data)
         assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    for case in (case for seed in range(5) for case in draw(seed, 20_000)):
+    for case in (case for seed in range(3) for case in draw(seed, 20_000 << seed)):
         layout = interop.Layout(case.shape, case.strides)
         start, stop = layout.byte_range(case.dtype)
         offset = inside.size - stop if at_end else -start

@@ -1,20 +1,44 @@
 """Compiled. The host executor: runs a copy at once, or shares its tiles among threads."""
 
+import importlib
+import platform
+
 import cython
 from cython.cimports.interop.copying._axes import Copy, read_copy
 from cython.cimports.interop.copying._crew import share_out
-from cython.cimports.interop.copying._host_kernels import copy_nested, copy_tiles
+from cython.cimports.interop.copying._host_kernels import copy_nested
 from cython.cimports.interop.copying._host_plan import plan_job
-from cython.cimports.interop.copying.host_job import Job, picking_level
-from cython.cimports.libc.stdint import int64_t
+from cython.cimports.interop.copying.host_job import CopyTiles, Job, widest_vector
+from cython.cimports.libc.stdint import int64_t, uintptr_t
 
-from interop.copying import threads
+from interop.copying import _host_kernels, threads
 
 # Runs, below which a plan costs more than it saves.
 FEW_RUNS = cython.declare(int64_t, 512)
 # Bytes, below which it is cheaper to keep the GIL.
 BRIEF = cython.declare(int64_t, 64 << 10)
 BYTES_PER_THREAD = cython.declare(int64_t, 256 << 10)
+
+widest = cython.declare(cython.int)
+narrow_tiles = cython.declare(CopyTiles)
+wide_tiles = cython.declare(CopyTiles)
+
+
+@cython.cfunc
+def entry_of(kernels: object) -> CopyTiles:
+    return cython.cast(CopyTiles, cython.cast(uintptr_t, kernels.entry()))
+
+
+def use_vectors(most: cython.int):
+    """Use the widest vectors that this processor has, up to `most` bytes."""
+    global widest, narrow_tiles, wide_tiles
+    narrow_tiles = entry_of(_host_kernels)
+    if min(most, widest_vector()) == 64:
+        wide_tiles = entry_of(importlib.import_module("interop.copying._wide_kernels"))
+    widest = min(most, widest_vector())
+
+
+use_vectors(64)
 
 
 @cython.cfunc
@@ -28,9 +52,10 @@ def copy_on_host(copy: cython.pointer[Copy]) -> cython.int:
         copy_nested(copy.dst, copy.src, copy.axes, copy.rank, copy.run)
         return 0
     job = cython.declare(Job)
-    plan_job(copy, cython.address(job))
+    plan_job(copy, cython.address(job), widest)
+    job.copy_tiles = wide_tiles if job.vector > 16 else narrow_tiles
     if nbytes < BRIEF:
-        copy_tiles(cython.address(job), 0, job.tiles)
+        job.copy_tiles(cython.address(job), 0, job.tiles)
         return 0
     count: int64_t = nbytes // BYTES_PER_THREAD
     return share_out(cython.address(job), nbytes, min(count, threads.count()) if count > 1 else 1)
@@ -49,10 +74,10 @@ def kernel_for(job):
     if job.nbytes // copy.run < FEW_RUNS and job.nbytes < BRIEF:
         return "Loop"
     planned = cython.declare(Job)
-    plan_job(cython.address(copy), cython.address(planned))
+    plan_job(cython.address(copy), cython.address(planned), widest)
     return ("Bytes", "Lines", "Fill", "Pick", "Gather", "Transpose")[planned.kernel]
 
 
 def vector_level():
-    level: cython.p_const_char = picking_level()
-    return level.decode() if level else "baseline"
+    narrow = "SSSE3" if platform.machine() == "x86_64" else "NEON"
+    return {0: "SSE2", 16: narrow, 64: "AVX-512"}[widest]

@@ -28,4 +28,3 @@ cdef struct Tile:
     char* next_dst
 
 cdef void copy_nested(char* dst, char* src, Axis* axes, int rank, int64_t run) noexcept nogil
-cdef void copy_tiles(Job* job, int64_t first, int64_t stop) noexcept nogil

@@ -6,26 +6,32 @@ from cython.cimports.interop.copying._host_kernels import Ahead, Side, Tile
 from cython.cimports.interop.copying.host_job import (
     BUFFER_BYTES,
     BYTES,
+    CACHED,
     FILL,
     GATHER,
     LINES,
     MAX_GROUP,
     MAX_LOOPS,
+    MAX_STRIP,
     MAX_WINDOWS,
-    CACHED,
+    PICK,
     STREAMED,
     STRIP_BYTES,
-    prefetch,
-    PICK,
+    STRIP_ROWS,
     TRANSPOSE,
+    VECTOR,
+    CopyTiles,
     Group,
     Job,
+    Lane,
     Pattern,
     Unit,
     Vector,
     Word,
     finish_streaming,
+    load_lanes,
     pick_bytes,
+    prefetch,
     vector_load,
     vector_or,
     vector_store,
@@ -42,7 +48,8 @@ W1 = cython.declare(uint8_t, 0)
 W2 = cython.declare(uint16_t, 0)
 W4 = cython.declare(uint32_t, 0)
 W8 = cython.declare(uint64_t, 0)
-W16 = cython.declare(Vector)
+W16 = cython.declare(Lane)
+WIDEST = cython.declare(Vector)
 
 
 @cython.cfunc
@@ -50,15 +57,15 @@ W16 = cython.declare(Vector)
 @cython.nogil
 @cython.exceptval(check=False)
 def move(dst: cython.p_char, src: cython.p_char, run: int64_t, unit: Unit) -> cython.void:
-    """Move a run of one to two units, or of any number of vectors."""
+    """Move a run of one to two units, or of any number if they are vectors."""
     width: int64_t = cython.sizeof(unit)
     done: int64_t = 0
-    if width == 16 and run > 256:
+    if width == VECTOR and run > 32 * VECTOR:
         memcpy(dst, src, run)
         return
-    while width == 16 and done + 32 < run:
+    while width >= 16 and done + 2 * width < run:
         memcpy(dst + done, src + done, width)
-        done += 16
+        done += width
     memcpy(dst + done, src + done, width)
     if run != width:
         memcpy(dst + run - width, src + run - width, width)
@@ -100,8 +107,10 @@ def move_runs(
         move_all(dst, src, along, table, run, W4)
     elif run < 16:
         move_all(dst, src, along, table, run, W8)
-    else:
+    elif run < VECTOR:
         move_all(dst, src, along, table, run, W16)
+    else:
+        move_all(dst, src, along, table, run, WIDEST)
 
 
 @cython.cfunc
@@ -170,8 +179,8 @@ def write_out(
         if done:
             memcpy(dst, src, done)
         while done + 64 <= nbytes:
-            for part in range(0, 64, 16):
-                vector_stream(dst + done + part, vector_load(src + done + part))
+            for part in range(64 // VECTOR):
+                vector_stream(dst + done + part * VECTOR, vector_load(src + done + part * VECTOR))
             done += 64
         if done < nbytes:
             memcpy(dst + done, src + done, nbytes - done)
@@ -184,22 +193,41 @@ def write_out(
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def splat(src: cython.p_char, run: int64_t) -> Vector:
+    halves = cython.declare(uint64_t[2])
+    halves[0] = 0
+    byte: cython.int
+    for byte in range(min(run, 8)):
+        halves[0] |= cython.cast(uint64_t, cython.cast(cython.p_uchar, src)[byte]) << 8 * byte
+    width: int64_t = run
+    while width < 8:
+        halves[0] |= halves[0] << 8 * width
+        width *= 2
+    halves[1] = halves[0]
+    if run == 16:
+        memcpy(halves + 1, src + 8, 8)
+    lane: cython.p_char = cython.cast(cython.p_char, halves)
+    return load_lanes(cython.address(lane), 0, 0)
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def fill(dst: cython.p_char, src: cython.p_char, count: int64_t, run: int64_t) -> cython.void:
-    repeated = cython.declare(cython.char[16])
-    byte: cython.int
-    for byte in range(16):
-        repeated[byte] = src[byte & (run - 1)]
+    value: Vector = splat(src, run)
     nbytes: int64_t = count * run
-    if nbytes < 16:
-        memcpy(dst, repeated, nbytes)
+    if nbytes < VECTOR:
+        memcpy(dst, cython.address(value), nbytes)
         return
-    value: Vector = vector_load(repeated)
-    done: int64_t
-    for done in range(0, nbytes - 16, 16):
+    vector_store(dst, value)
+    done: int64_t = -cython.cast(uintptr_t, dst) & (VECTOR - run)  # aligned, if elements are
+    while done + VECTOR < nbytes:
         vector_store(dst + done, value)
-    vector_store(dst + nbytes - 16, value)
+        done += VECTOR
+    vector_store(dst + nbytes - VECTOR, value)
 
 
 @cython.cfunc
@@ -222,16 +250,16 @@ def pick_periods(
     index: int64_t
     for vector in range(pattern.vectors):
         for window in range(windows):
-            picks[window] = vector_load(pattern.picks[vector][window])
+            picks[window] = vector_load(pattern.picks[window] + VECTOR * vector)
             starts[window] = src + pattern.starts[vector][window]
         for index in range(period.size):
             value: Vector = pick_bytes(vector_load(starts[0] + index * period.src), picks[0])
             for window in range(1, windows):
                 loaded: Vector = vector_load(starts[window] + index * period.src)
                 value = vector_or(value, pick_bytes(loaded, picks[window]))
-            vector_store(dst + index * period.dst + 16 * vector, value)
-            if lead and vector == 0:
-                prefetch(dst + index * period.dst + 2048)
+            vector_store(dst + index * period.dst + VECTOR * vector, value)
+            if lead and vector * VECTOR % 64 == 0:
+                prefetch(dst + index * period.dst + VECTOR * vector + 2048)
                 for window in range(windows):
                     prefetch(starts[window] + index * period.src + lead)
 
@@ -240,7 +268,11 @@ def pick_periods(
 @cython.nogil
 @cython.exceptval(check=False)
 def pick(
-    dst: cython.p_char, src: cython.p_char, along: Axis, pattern: cython.pointer[Pattern], lead: int64_t
+    dst: cython.p_char,
+    src: cython.p_char,
+    along: Axis,
+    pattern: cython.pointer[Pattern],
+    lead: int64_t,
 ) -> cython.void:
     """Copy at least one period. A last part of one is done as a whole that starts earlier.
 
@@ -288,50 +320,99 @@ def transpose_square(rows: cython.pointer[Vector], word: Word) -> cython.void:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def transpose(tile: cython.pointer[Tile], reach: cython.int, word: Word) -> cython.void:
-    """Transpose a strip of the tile into a buffer, write its rows out in long runs, and repeat.
+def transpose_strip(
+    out: cython.p_char,
+    offsets: cython.pointer[int64_t],
+    tile: cython.pointer[Tile],
+    left: int64_t,
+    count: int64_t,
+    ahead: cython.pointer[Ahead],
+    lines: int64_t,
+    lead: int64_t,
+    word: Word,
+) -> cython.void:
+    """Write `count` columns of the source, from `left` on, as rows at `out` plus `offsets`.
 
     A side shorter than a vector is padded: x by loading past its end, y by repeating its last row.
     """
     width: cython.int = cython.sizeof(word)
-    lanes: cython.int = 16 // width
-    buffer = cython.declare(cython.char[BUFFER_BYTES])
+    side: cython.int = 16 // width  # of the square that one lane holds
+    tall: cython.int = VECTOR // width
     rows = cython.declare(Vector[16])
-    starts = cython.declare(cython.p_char[16])
-    columns: int64_t = tile.x.count
+    starts = cython.declare(cython.p_char[64])
+    src: cython.p_char = tile.src + tile.x.src[left]
+    sources: cython.pointer[int64_t] = tile.y.src
     height: int64_t = tile.y.count
-    row_bytes: int64_t = height * width
+    row: cython.int
+    down: int64_t = 0
+    while down < height:
+        down = max(0, min(down, height - tall))
+        if height >= tall:
+            for row in range(tall):
+                starts[row] = src + sources[down + row]
+        else:
+            for row in range(tall):
+                starts[row] = src + sources[min(row, height - 1)]
+        fetch_ahead(ahead, lines)
+        across: int64_t = 0
+        while across < count:
+            across = max(0, min(across, count - side))
+            for row in range(side):
+                rows[row] = load_lanes(starts + row, side, across * width)
+            transpose_square(rows, word)
+            for row in range(side):
+                vector_store(out + offsets[across + row] + down * width, rows[row])
+                if VECTOR == 64 and lead:
+                    prefetch(out + offsets[across + row] + down * width + lead)
+            across += side
+        down += tall
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def transpose(tile: cython.pointer[Tile], reach: cython.int, word: Word) -> cython.void:
+    """Strip by strip: straight into whole cache lines, or else by way of a buffer."""
+    width: cython.int = cython.sizeof(word)
+    buffer = cython.declare(cython.char[BUFFER_BYTES])
+    buffered = cython.declare(int64_t[STRIP_ROWS])
+    columns: int64_t = tile.x.count
+    row_bytes: int64_t = tile.y.count * width
+    direct: cython.bint = (
+        VECTOR == 64 and reach != STREAMED and row_bytes >= 64 and columns * width >= 16
+    )
     # Rows a power of two apart would share a few cache sets.
     pitch: int64_t = row_bytes + (64 if row_bytes % 256 == 0 else 0)
-    strip: int64_t = max(1, STRIP_BYTES // (4 * lanes * row_bytes)) * 4 * lanes
+    line: int64_t = 64 // width
+    strip: int64_t = min(MAX_STRIP, max(1, STRIP_BYTES // (line * row_bytes)) * line)
+    index: int64_t
+    if not direct:
+        for index in range(min(strip, columns) + 16):
+            buffered[index] = index * pitch
     ahead: Ahead = tile.ahead
-    turns: int64_t = (columns + strip - 1) // strip * ((height + lanes - 1) // lanes)
+    turns: int64_t = (columns + strip - 1) // strip * ((row_bytes + VECTOR - 1) // VECTOR)
     lines: int64_t = lines_for_each(ahead, turns)
-    lane: cython.int
     left: int64_t = 0
     while left < columns:
-        left = max(0, min(left, columns - lanes))
+        left = max(0, min(left, columns - 16 // width))
         count: int64_t = min(strip, columns - left)
-        down: int64_t = 0
-        while down < height:
-            down = max(0, min(down, height - lanes))
-            for lane in range(lanes):
-                row: int64_t = tile.y.src[min(down + lane, height - 1)]
-                starts[lane] = tile.src + tile.x.src[left] + row
-            fetch_ahead(cython.address(ahead), lines)
-            across: int64_t = 0
-            while across < count:
-                across = max(0, min(across, count - lanes))
-                for lane in range(lanes):
-                    rows[lane] = vector_load(starts[lane] + across * width)
-                transpose_square(rows, word)
-                for lane in range(lanes):
-                    vector_store(buffer + (across + lane) * pitch + down * width, rows[lane])
-                across += lanes
-            down += lanes
-        write_strip(tile, buffer, Axis(count, row_bytes, pitch), left, reach)
+        out: cython.p_char = buffer
+        offsets: cython.pointer[int64_t] = buffered
+        lead: int64_t = 0
+        if direct:
+            out, offsets = tile.dst + tile.y.dst[0], tile.x.dst + left
+        if direct and reach != CACHED:
+            lead = (
+                (out + offsets[count] if left + count < columns else tile.next_dst)
+                - out
+                - offsets[0]
+            )
+        transpose_strip(out, offsets, tile, left, count, cython.address(ahead), lines, lead, word)
+        if not direct:
+            write_strip(tile, buffer, Axis(count, row_bytes, pitch), left, reach)
         left += count
 
 
@@ -348,7 +429,9 @@ def write_strip(
     while row < rows.size:
         first: int64_t = row
         row += 1
-        while rows.src == rows.dst and row < rows.size and offsets[row] - offsets[row - 1] == rows.dst:
+        while (
+            rows.src == rows.dst and row < rows.size and offsets[row] - offsets[row - 1] == rows.dst
+        ):
             row += 1
         later: cython.p_char = tile.next_dst + offsets[first] - offsets[0]
         if left + first + rows.size < tile.x.count:
@@ -430,7 +513,9 @@ def pick_lead(job: cython.pointer[Job], steps: int64_t) -> int64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def copy_tile(job: cython.pointer[Job], tile: cython.pointer[Tile]) -> cython.void:
-    if job.kernel != TRANSPOSE or (tile.x.count * job.run < 16 and not can_read_past(job, tile, 16)):
+    if job.kernel != TRANSPOSE or (
+        tile.x.count * job.run < 16 and not can_read_past(job, tile, 16)
+    ):
         copy_lines(job, tile)
     elif job.run == 1:
         transpose(tile, job.reach, W1)
@@ -558,6 +643,12 @@ def copy_tiles(job: cython.pointer[Job], first: int64_t, stop: int64_t) -> cytho
             tile.next_dst = following.dst + x.dst[0] + following.y.dst[0]
         copy_tile(job, tile)
     finish_streaming()
+
+
+def entry():
+    """The address of `copy_tiles` in this build."""
+    tiles: CopyTiles = copy_tiles
+    return cython.cast(uintptr_t, tiles)
 
 
 def unpack(dst: uintptr_t, src: uintptr_t, bits: cython.int, first: int64_t, count: int64_t):

@@ -5,8 +5,6 @@ from cython.cimports.interop.copying._axes import Axis, Copy
 from cython.cimports.interop.copying.host_job import (
     BYTES,
     CACHED,
-    PREFETCHED,
-    STREAMED,
     FILL,
     GATHER,
     LINES,
@@ -15,12 +13,13 @@ from cython.cimports.interop.copying.host_job import (
     MAX_WINDOWS,
     PERIOD_BYTES,
     PICK,
+    PREFETCHED,
+    STREAMED,
     TILE_BYTES,
     TRANSPOSE,
     Group,
     Job,
     Pattern,
-    picking_level,
 )
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.stdlib import llabs
@@ -30,14 +29,19 @@ from cython.cimports.libc.string import memset
 SIDE_BYTES = cython.declare(int64_t, 1024)
 CACHED_BYTES = cython.declare(int64_t, 1536 << 10)
 STREAMING_BYTES = cython.declare(int64_t, 24 << 20)
+# A wide pattern takes longer to find than a smaller copy does.
+WIDE_PICK_BYTES = cython.declare(int64_t, 64 << 10)
 # A load may stray this far from the bytes that it needs, if needed bytes lie beyond it too.
 NEAR = cython.declare(int64_t, 64)
+NOWHERE = cython.declare(int64_t, 2**62)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def plan_job(copy: cython.pointer[Copy], job: cython.pointer[Job]) -> cython.void:
+def plan_job(
+    copy: cython.pointer[Copy], job: cython.pointer[Job], widest: cython.int
+) -> cython.void:
     """The count of bytes fits in 63 bits, so there are few enough axes for a mask of used ones."""
     job.dst, job.src, job.run = copy.dst, copy.src, copy.run
     job.src_end = copy.src + copy.run
@@ -50,8 +54,12 @@ def plan_job(copy: cython.pointer[Copy], job: cython.pointer[Job]) -> cython.voi
     if nbytes >= STREAMING_BYTES:
         job.reach = STREAMED
 
-    used: uint64_t = plan_transpose(copy, job, 32)
-    used = used or plan_pick(copy, job) or plan_transpose(copy, job, 4) or plan_runs(copy, job)
+    job.vector = max(16, widest)
+    used: uint64_t = plan_transpose(copy, job, 48)
+    if not used and widest > 16 and nbytes >= WIDE_PICK_BYTES:
+        used = plan_pick(copy, job, widest)
+    used = used or plan_transpose(copy, job, 32) or (widest and plan_pick(copy, job, 16))
+    used = used or plan_transpose(copy, job, 4) or plan_runs(copy, job)
     job.loops[0] = Axis(ceiling(job.y.size, job.y.tile), 0, 0)
     job.rank, job.x_loop = 1, 0
     # The loops keep the destination's order, so that each of its pages is finished while cached.
@@ -120,7 +128,11 @@ def plan_transpose(
 ) -> uint64_t:
     """Grow a side that is contiguous in each tensor, the shorter first. 0 if that fails."""
     run: int64_t = copy.run
-    if run > 8 or run & (run - 1) or (copy.rank and is_fill(copy) and copy.axes[0].size * run >= 64):
+    if (
+        run > 8
+        or run & (run - 1)
+        or (copy.rank and is_fill(copy) and copy.axes[0].size * run >= 64)
+    ):
         return 0
     clear_groups(job)
     used: uint64_t = 0
@@ -129,7 +141,9 @@ def plan_transpose(
     y_open: cython.bint = True
     index: cython.int
     while x_open or y_open:
-        grow_y: cython.bint = y_open and (not x_open or job.y.size <= (1 if job.x.size * run < 16 else 4) * job.x.size)
+        grow_y: cython.bint = y_open and (
+            not x_open or job.y.size <= (1 if job.x.size * run < 16 else 4) * job.x.size
+        )
         side: cython.pointer[Group] = cython.address(job.y) if grow_y else cython.address(job.x)
         found: cython.int = -1
         for index in range(copy.rank):
@@ -151,11 +165,15 @@ def plan_transpose(
         return 0
 
     job.kernel, job.blocked = TRANSPOSE, True
+    if job.y.size * run <= job.vector // 2:
+        job.vector = 16
     job.dst += shift.dst
     job.src += shift.src
     elements: int64_t = TILE_BYTES // run
     line: int64_t = 64 // run
-    job.y.tile = even_tile(job.y.size, min(MAX_SIDE, max(min(512, SIDE_BYTES // run), elements // job.x.size)), line)
+    job.y.tile = even_tile(
+        job.y.size, min(MAX_SIDE, max(min(512, SIDE_BYTES // run), elements // job.x.size)), line
+    )
     job.x.tile = even_tile(job.x.size, min(MAX_SIDE, elements // job.y.tile), line)
     return used
 
@@ -163,21 +181,23 @@ def plan_transpose(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def plan_pick(copy: cython.pointer[Copy], job: cython.pointer[Job]) -> uint64_t:
+def plan_pick(copy: cython.pointer[Copy], job: cython.pointer[Job], vector: cython.int) -> uint64_t:
     """Find a long axis over a small cell whose bytes lie close together. 0 if there is none."""
     cell: int64_t = copy.run
     index: cython.int
-    if copy.run >= 16 or not picking_level():
+    if copy.run >= 16:
         return 0
     for index in range(copy.rank):
         axis: Axis = copy.axes[index]
         if axis.dst != cell or cell > PERIOD_BYTES:
             return 0
-        if axis.size >= 16 and find_pattern(copy, index, cython.address(job.pattern)):
+        if axis.size >= 16 and find_pattern(copy, index, cython.address(job.pattern), vector):
             clear_groups(job)
             extend(cython.address(job.y), axis)
-            job.kernel = PICK
-            return plan_outer(copy, job, (cython.cast(uint64_t, 2) << index) - 1, cell)
+            job.kernel, job.vector = PICK, vector
+            used: uint64_t = plan_outer(copy, job, (cython.cast(uint64_t, 2) << index) - 1, cell)
+            job.y.tile = max(job.y.tile, job.pattern.steps)
+            return used
         cell *= axis.size
     return 0
 
@@ -186,16 +206,19 @@ def plan_pick(copy: cython.pointer[Copy], job: cython.pointer[Job]) -> uint64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def find_pattern(
-    copy: cython.pointer[Copy], along: cython.int, pattern: cython.pointer[Pattern]
+    copy: cython.pointer[Copy],
+    along: cython.int,
+    pattern: cython.pointer[Pattern],
+    vector: cython.int,
 ) -> cython.bint:
     axis: Axis = copy.axes[along]
     if axis.src == 0 or llabs(axis.src) > max(NEAR, 2 * axis.dst):
         return False
     steps: int64_t = 1
-    while steps * axis.dst % 16 or steps * llabs(axis.src) < 16:
+    while steps * axis.dst % vector or steps * llabs(axis.src) < vector:
         steps *= 2
     count: int64_t = steps * axis.dst
-    if count > PERIOD_BYTES:
+    if count > PERIOD_BYTES or steps > axis.size:
         return False
     sources = cython.declare(int64_t[PERIOD_BYTES])  # of each byte of one period
     byte: int64_t
@@ -208,10 +231,11 @@ def find_pattern(
             sources[byte] = sources[byte - inner.dst] + inner.src
 
     # Past this many loads for a vector, a padded transpose is quicker.
-    most: cython.int = MAX_WINDOWS if copy.run == 1 else MAX_WINDOWS // 2
-    pattern.steps, pattern.vectors, pattern.windows = steps, count // 16, 0
+    most: cython.int = MAX_WINDOWS if vector >= 16 * copy.run else MAX_WINDOWS // 2
+    pattern.steps, pattern.vectors, pattern.windows = steps, count // vector, 0
+    memset(pattern.picks, 0x80, cython.sizeof(pattern.picks))
     for index in range(pattern.vectors):
-        windows: cython.int = cover_vector(sources, count, index, pattern, most)
+        windows: cython.int = cover_vector(sources, axis, index, vector, pattern, most)
         if not windows:
             return False
         pattern.windows = max(pattern.windows, windows)
@@ -223,41 +247,46 @@ def find_pattern(
 @cython.exceptval(check=False)
 def cover_vector(
     sources: cython.pointer[int64_t],
-    count: int64_t,
+    along: Axis,
+    index: cython.int,
     vector: cython.int,
     pattern: cython.pointer[Pattern],
     most: cython.int,
 ) -> cython.int:
     """Choose the loads for one vector of the period. Returns how many, or 0 for too many."""
-    wanted: cython.pointer[int64_t] = sources + 16 * vector
-    left: cython.int = 0xFFFF
+    wanted: cython.pointer[int64_t] = sources + vector * index
+    covered: int64_t = -NOWHERE  # every wanted byte below this has its load
     windows: cython.int = 0
     byte: cython.int
-    memset(pattern.picks[vector], 0x80, 16 * MAX_WINDOWS)
-    while left:
+    while True:
+        start: int64_t = NOWHERE
+        first: cython.int = 0
+        for byte in range(vector):
+            if covered <= wanted[byte] < start:
+                start, first = wanted[byte], byte
+        if start == NOWHERE:
+            return windows
         if windows == most:
             return 0
-        start: int64_t = 1 << 62
-        for byte in range(16):
-            if left >> byte & 1:
-                start = min(start, wanted[byte])
-        # Both ends of a load must lie between bytes of the tensor, or it could fault.
-        last: int64_t = start
-        lowest: int64_t = start
-        for byte in range(count):
-            if start - NEAR <= sources[byte] <= start + 15 + NEAR:
-                last, lowest = max(last, sources[byte]), min(lowest, sources[byte])
-        start = min(start, last - 15)
+        # Both ends of a load must lie between nearby bytes of the tensor, or it could fault.
+        own: int64_t = sources[(vector * index + first) % along.dst]
+        lowest: int64_t = own
+        highest: int64_t = own
+        for byte in range(along.dst):
+            if llabs(sources[byte] - own) <= NEAR:
+                lowest, highest = min(lowest, sources[byte]), max(highest, sources[byte])
+        lowest += min(0, (pattern.steps - 1) * along.src)
+        highest += max(0, (pattern.steps - 1) * along.src)
+        start = min(start, highest + 1 - vector)
         if start < lowest:
             return 0
-        for byte in range(16):
-            if left >> byte & 1 and wanted[byte] < start + 16:
-                pattern.picks[vector][windows][byte] = wanted[byte] - start
-                left &= ~(1 << byte)
+        for byte in range(vector):
+            if covered <= wanted[byte] < start + vector:
+                pattern.picks[windows][vector * index + byte] = wanted[byte] - start
         for byte in range(windows, MAX_WINDOWS):  # spare loads repeat this one, and pick nothing
-            pattern.starts[vector][byte] = start
+            pattern.starts[index][byte] = start
+        covered = start + vector
         windows += 1
-    return windows
 
 
 @cython.cfunc

@@ -5,8 +5,13 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from interop.copying._axes cimport MAX_AXES, Axis
 
 cdef extern from "vector.h" nogil:
+    enum: VECTOR  # its bytes
+    ctypedef struct Lane:
+        pass
     ctypedef struct Vector:
         pass
+    int widest_vector()
+    Vector load_lanes(char** rows, int step, int64_t offset)
     Vector vector_load(const char*)
     void vector_store(char*, Vector)
     void vector_stream(char*, Vector)
@@ -14,7 +19,6 @@ cdef extern from "vector.h" nogil:
     Vector vector_or(Vector, Vector)
     Vector zip_low(Vector, Vector, int width)
     Vector zip_high(Vector, Vector, int width)
-    const char* picking_level()
     Vector pick_bytes(Vector, Vector picks)
     void prefetch(const char*)
     int64_t fetch_add(int64_t*, int64_t)
@@ -33,6 +37,7 @@ ctypedef fused Unit:
     uint16_t
     uint32_t
     uint64_t
+    Lane
     Vector
 
 cdef enum:
@@ -40,9 +45,11 @@ cdef enum:
     MAX_SIDE = 2048  # indices along a side of a tile that has offset tables
     TILE_BYTES = 65536
     STRIP_BYTES = 4096
-    BUFFER_BYTES = 2 * TILE_BYTES + 64 * STRIP_BYTES // 16
+    MAX_STRIP = 1024  # columns
+    STRIP_ROWS = MAX_STRIP + 16
+    BUFFER_BYTES = 2 * TILE_BYTES + 16384
     MAX_LOOPS = MAX_AXES + 2
-    MAX_PERIOD = 32  # vectors before a pattern repeats
+    MAX_PERIOD = 32  # 16-byte vectors before a pattern repeats
     PERIOD_BYTES = 16 * MAX_PERIOD
     MAX_WINDOWS = 8  # loads for one vector of a pattern
 
@@ -70,7 +77,7 @@ cdef struct Pattern:  # how PICK builds `vectors` vectors from `steps` steps alo
     int vectors
     int windows
     int64_t starts[MAX_PERIOD][MAX_WINDOWS]
-    char picks[MAX_PERIOD][MAX_WINDOWS][16]
+    char picks[MAX_WINDOWS][PERIOD_BYTES]
 
 cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     char* dst
@@ -78,6 +85,8 @@ cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     char* src_end
     int64_t run
     int kernel
+    int vector  # bytes in a vector of the build that must run it
+    void (*copy_tiles)(Job* job, int64_t first, int64_t stop) noexcept nogil
     int reach
     bint blocked  # whether x runs along the source, so that a tile is rows of it
     Group x
@@ -87,3 +96,5 @@ cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     int x_loop  # which of `loops` counts the tiles along x; loop 0 counts those along y
     Axis loops[MAX_LOOPS]
     Pattern pattern
+
+ctypedef void (*CopyTiles)(Job* job, int64_t first, int64_t stop) noexcept nogil
