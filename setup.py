@@ -1,4 +1,4 @@
-"""Builds the compiled modules: every private module that has a stub beside it."""
+"""Builds the compiled modules: those that have a stub beside them, and the tree walker."""
 
 import copy
 import os
@@ -13,10 +13,10 @@ from setuptools import Extension, find_namespace_packages, setup
 GRAFTED = {"interop.kernels": "kernels", "interop.bench": "bench"}
 
 
-def extension(stub: Path) -> Extension:
+def extension(source: Path) -> Extension:
     return Extension(
-        ".".join(stub.with_suffix("").parts),
-        [str(stub.with_suffix(".py"))],
+        ".".join(source.with_suffix("").parts),
+        [str(source)],
         include_dirs=["kernels", numpy.get_include()],
         depends=[str(header) for header in Path("kernels").glob("*.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
@@ -43,8 +43,9 @@ def widened(kernels: Extension) -> Extension:
     return wide
 
 
+stubbed = [stub.with_suffix(".py") for stub in sorted(Path("interop").rglob("_*.pyi"))]
 extensions = cythonize(
-    [extension(stub) for stub in sorted(Path("interop").rglob("_*.pyi"))],
+    [extension(source) for source in [*stubbed, Path("interop/trees.py")]],
     build_dir="build/cython",
     compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
 )

@@ -31,8 +31,8 @@ export PYTHONPATH=$work/site
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
 
 tests() {
-  timeout 170 "$python" -m pytest -q -m gpu --numprocesses 8 --tb=short -p no:benchmark \
-    tests/cuda tests/kernels tests/test_docs.py tests/test_examples.py
+  timeout 150 "$python" -m pytest -q -m gpu --numprocesses 8 --tb=short -p no:benchmark \
+    tests/cuda tests/kernels tests/boundary tests/test_docs.py tests/test_examples.py
 }
 
 sanitize() {
@@ -43,7 +43,7 @@ sanitize() {
   fi
   local tool runs=() status=0
   for tool in memcheck racecheck; do
-    timeout 60 compute-sanitizer --tool $tool --error-exitcode 1 \
+    timeout 50 compute-sanitizer --tool $tool --error-exitcode 1 \
       --kernel-name kns=strided_copy "$python" ci/exercise_kernels.py &
     runs+=($!)
   done
@@ -51,11 +51,14 @@ sanitize() {
   return $status
 }
 
-demo() { timeout 40 "$python" examples/demo.py; }
+demo() { timeout 30 "$python" examples/demo.py; }
 
-bench() { timeout 170 "$python" -m interop.bench --device cuda --output "$results"; }
+bench() {
+  timeout 190 "$python" -m interop.bench --device cuda --output "$results" --budget 140 \
+    --peers torch,cupy,jax,torch.compile,cuda.core --compiled 8
+}
 
-sweep() { "$python" ci/tune_kernels.py; }
+sweep() { "$python" ci/tune_kernels.py --sweep --json "$results/sweep.json"; }
 
 failed=()
 for step in $steps; do

@@ -30,10 +30,9 @@ from cython.cimports.interop._decision import (
 )
 from cython.cimports.interop._move import flush, job_of
 from cython.cimports.interop._strides import may_overlap
-from cython.cimports.interop._view import BYTE_STRIDES, LAZY, READ_ONLY, SWAPPED, View
+from cython.cimports.interop._view import BYTE_STRIDES, LAZY, READ_ONLY, View
 from cython.cimports.interop.abi import CPU, CUDA
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.libc.string import memcmp
 
 from interop import protocols, reasons, trees
 from interop.errors import ArgumentError, InteropError, UnsupportedError
@@ -172,7 +171,7 @@ def copy_into(dst, src, /, *, stream=None, detach=False):
         work = stream_for(target, goal, goal, request, cython.address(here))
     else:
         work = stream_for(source, origin, goal, request, cython.address(here))
-    if not is_same(target, source):
+    if not target.is_same(source):
         if intersect(target, source):
             source = copy_of(source, goal, request, cython.address(here), work)
         write(target, source, work, None)
@@ -258,12 +257,18 @@ def convert_tree(root: object, request: Request) -> object:
     flush(request.batches)
     finished: dict = {}
     results: list = []
-    for x, each in zip(tree.tensors, prepared, strict=True):
-        if id(each) not in finished:
-            finished[id(each)] = finish(
-                each, origin_of(x) if request.goal is None else request.goal
+    tensors: list = tree.tensors
+    index: cython.Py_ssize_t
+    for index in range(len(prepared)):
+        each = prepared[index]
+        result = finished.get(id(each)) if request.has_ties else None
+        if result is None:
+            result = finish(
+                each, origin_of(tensors[index]) if request.goal is None else request.goal
             )
-        results.append(finished[id(each)])
+        if request.has_ties:
+            finished[id(each)] = result
+        results.append(result)
     return tree.rebuild(results)
 
 
@@ -288,17 +293,6 @@ def check_copy(dst: View, src: View) -> cython.int:
         if size != 1 and (other < 0 or size != dst.sizes[other]):
             raise reasons.other_shape(dst, src)
     return 0
-
-
-@cython.cfunc
-def is_same(a: View, b: View) -> cython.bint:
-    return (
-        a.data == b.data
-        and a.rank == b.rank
-        and a.element is b.element
-        and not (a.flags ^ b.flags) & (SWAPPED | BYTE_STRIDES)
-        and memcmp(a.sizes, b.sizes, 2 * a.rank * cython.sizeof(int64_t)) == 0
-    )
 
 
 @cython.cfunc

@@ -4,7 +4,6 @@ import os
 from types import ModuleType
 
 import cython
-from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
 from cython.cimports.interop._capsules import Claim
 from cython.cimports.interop._decision import (
     ALWAYS,
@@ -119,7 +118,7 @@ def read(x: object, origin: Adapter, request: Request) -> View:
 @cython.inline
 def check_room(source: View) -> cython.int:
     """Overcommitted host memory would be granted, and the process killed while it is filled."""
-    if source.measured.size > 8 * PHYSICAL_BYTES // source.element.bits:
+    if cython.cast(cython.double, source.measured.size) * source.element.bits > 8 * PHYSICAL_BYTES:
         raise reasons.too_large(source)
     return 0
 
@@ -205,28 +204,22 @@ def prepare(x: object, origin: Adapter, goal: Adapter, request: Request) -> obje
     if decision.reasons and request.copying == NEVER:
         raise reasons.copy_required(source, plan_of(source, goal, cython.address(decision)))
 
-    tie = None
+    earlier: list | None = None
     # One address can stand for a conjugate and for a negation, so lazy tensors are never tied.
     can_tie: cython.bint = source.measured.size > 0 and not source.flags & LAZY
     if decision.reasons and request.copies is not None and can_tie:
-        tie = identity(source, goal)
-        if tie in request.copies:
-            return request.copies[tie][0]
+        earlier = request.copies.setdefault(cython.cast(uintptr_t, source.data), [])
+        for other, other_goal, result in earlier:
+            if other_goal is goal and source.is_same(other):
+                request.has_ties = True
+                return result
     if request.explaining:
         result = plan_of(source, goal, cython.address(decision))
     else:
         result = carry_out(x, source, origin, goal, request, cython.address(decision))
-    if tie is not None:
-        request.copies[tie] = (result, source)  # the source, so that its address is not reused
+    if earlier is not None:
+        earlier.append((source, goal, result))
     return result
-
-
-@cython.cfunc
-def identity(view: View, goal: Adapter) -> object:
-    """The same for two tensors that are one, as tied weights are."""
-    axes = PyBytes_FromStringAndSize(cython.cast(cython.p_char, view.sizes), 16 * view.rank)
-    reading: cython.int = view.flags & (SWAPPED | BYTE_STRIDES)
-    return cython.cast(uintptr_t, view.data), axes, view.element, reading, goal
 
 
 @cython.cfunc
@@ -252,8 +245,9 @@ def carry_out(
     if decision.reasons & ~TARGET_COPIES:
         source = copy_of(source, goal, request, decision, stream)
     else:
-        if origin.anchor is not None and not goal.is_view and not source.on_gpu():
-            origin.anchor(x)
+        lent: cython.bint = not (goal.is_view or decision.reasons or source.flags & FRESH)
+        if lent and origin.anchor is not None and not source.on_gpu():
+            origin.anchor(x, source)
         share(source, goal, request, decision, stream)
         if goal.is_view and type(x) is View and same_promises(cython.cast(View, x), source):
             return x

@@ -49,6 +49,8 @@ cdef class Adapter:
     cdef bint immutable
     cdef bint is_view  # its tensors are views
     cdef dict dtype_uses
+    cdef object last_element
+    cdef int last_use
 
 @cython.final
 @cython.no_gc
@@ -67,7 +69,8 @@ cdef class Request:
     cdef object stream  # (handle, keeper), or None
     cdef list claims
     cdef dict batches  # by stream, while a container's copies are being gathered
-    cdef dict copies  # by what was copied, so that tied tensors stay tied
+    cdef dict copies  # by the address copied from, so that tied tensors stay tied
+    cdef bint has_ties
 
     cdef object work_stream(self, Adapter goal, int device, object fallback)
 

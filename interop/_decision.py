@@ -142,6 +142,8 @@ def check_autograd(x: object, view: View, origin: Adapter, request: Request) -> 
 
 @cython.cfunc
 def dtype_use(view: View, goal: Adapter) -> cython.int:
+    if view.element is goal.last_element:
+        return goal.last_use
     use = goal.dtype_uses.get(view.element)
     if use is None:
         needs = goal.framework.needs
@@ -153,6 +155,7 @@ def dtype_use(view: View, goal: Adapter) -> cython.int:
             | NARROWED * (name in needs.narrowed)
             | SUB_BYTE * (view.dtype.bits < 8)
         )
+    goal.last_element, goal.last_use = view.element, use
     return use
 
 

@@ -61,6 +61,7 @@ cdef class View:
     cdef int make_canonical(self)
     cdef bint on_gpu(self) noexcept
     cdef uint64_t describe(self, Tensor* tensor) noexcept
+    cdef bint is_same(self, View other) noexcept
     cdef View alias(self, int rank)
     cdef View clone(self)
 

@@ -82,7 +82,8 @@ def element_of(dtype: object) -> Element:
     if element is None:
         element = Element.__new__(Element)
         element.dtype, element.padded, element.bits = dtype, dtype.padded, dtype.storage_bits
-        element.code = DataType(dtype.code, dtype.bits, dtype.lanes)
+        element.code.code, element.code.bits = dtype.code, dtype.bits
+        element.code.lanes = dtype.lanes
         element.size, element.is_complex = element.bits // 8, dtype.is_complex
         element.align = max(1, element.size & -element.size)
         element = elements.setdefault(dtype, element)
@@ -103,6 +104,7 @@ def element_numbered(code: DataType, padded: cython.bint) -> Element:
 
 @cython.final
 @cython.no_gc_clear
+@cython.freelist(8)
 @cython.cclass
 class View:
     """Any producer's tensor, checked and described, with its owner kept alive."""
@@ -180,6 +182,20 @@ class View:
         return (FLAG_READ_ONLY if self.flags & READ_ONLY else 0) | (
             FLAG_PADDED if self.element.padded else 0
         )
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def is_same(self, other: View) -> cython.bint:
+        """Whether both read the same elements, in the same way."""
+        if self.data != other.data or self.rank != other.rank or self.element is not other.element:
+            return False
+        axis: cython.int
+        for axis in range(self.rank):
+            if self.sizes[axis] != other.sizes[axis]:
+                return False
+            if self.sizes[axis] > 1 and self.steps[axis] != other.steps[axis]:
+                return False
+        return not (self.flags ^ other.flags) & (SWAPPED | BYTE_STRIDES)
 
     @cython.cfunc
     def alias(self, rank: cython.int) -> View:
@@ -271,6 +287,9 @@ class View:
         if not other.on_gpu():
             other._ready = other._home = None
         return other
+
+    def __copy__(self):
+        return self
 
     @property
     def _below(self):

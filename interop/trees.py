@@ -1,4 +1,8 @@
-"""Finds the tensors in nested containers, and builds the same containers around others."""
+# cython: annotation_typing=False
+"""Finds the tensors in nested containers, and builds the same containers around others.
+
+Plain Python, which the build compiles for speed.
+"""
 
 import dataclasses
 import gc
@@ -19,6 +23,7 @@ _ATOMS = frozenset({str, bytes, int, float, bool, complex, type(None)})
 # The search for hidden tensors does not enter code, and gives up after this many other objects.
 _CODE = (type, ModuleType, FunctionType, FrameType)
 _SEARCH_LIMIT = 1000
+_DEEPEST = 200  # compiled code has no recursion limit to save its stack
 
 
 def is_container_type(kind: type) -> bool:
@@ -59,10 +64,7 @@ class Tree:
         # By id, with the node, so that a lazy mapping's next item cannot reuse the id.
         self._seen: dict[int, tuple[Any, int | _Branch | None]] = {}
         self._open: set[int] = set()
-        try:
-            self._top = self._visit(root, None)
-        except RecursionError:
-            raise UnsupportedError("the container is nested too deeply; flatten it") from None
+        self._top = self._visit(root, None)
 
     def rebuild(self, replacements: list[Any]) -> Any:
         """The same structure around other tensors. The original is left as it is."""
@@ -71,8 +73,9 @@ class Tree:
     def _visit(self, node: Any, path: Path) -> int | _Branch | None:
         if type(node) in _ATOMS:
             return None
-        if id(node) in self._seen:
-            return self._seen[id(node)][1]
+        identity = id(node)
+        if identity in self._seen:
+            return self._seen[identity][1]
         kind = self._classify(node)
         part: int | _Branch | None = None
         if kind:
@@ -80,16 +83,20 @@ class Tree:
             self.tensors.append(node)
             self.paths.append(path)
         elif kind is None:
-            if id(node) in self._open:
+            if identity in self._open:
                 raise UnsupportedError(
                     f"{path_text(path)} contains itself, so it cannot be rebuilt; break the cycle"
                 )
-            self._open.add(id(node))
+            if len(self._open) == _DEEPEST:
+                raise UnsupportedError(
+                    f"the container is nested too deeply, past {_DEEPEST} levels; flatten it"
+                )
+            self._open.add(identity)
             part = self._visit_container(node, path)
-            self._open.remove(id(node))
+            self._open.remove(identity)
         else:
             self._refuse_hidden_tensors(node, path)
-        self._seen[id(node)] = node, part
+        self._seen[identity] = node, part
         return part
 
     def _visit_children(
@@ -140,7 +147,7 @@ class Tree:
                     "cannot rebuild, and it would be left behind; put it in a dict, list or "
                     "dataclass (for a model, pass its state_dict())"
                 )
-            objects += kind is not None
+            objects += 0 if kind is None else 1
             queue.extend(gc.get_referents(node))
 
 
@@ -201,6 +208,8 @@ def _from_items(node: Any, items: dict[Any, Any]) -> Any:
 def _clone(node: Any, path: Path, items: dict[Any, Any], attributes: dict[str, Any]) -> Any:
     """A shallow copy with some children replaced, made without running the class's own code."""
     kind, base = type(node), _base(node)
+    if kind is dict:
+        return node | items
     children = [(key, items.get(key, child)) for key, child in _items(node, base)]
     values = [child for _, child in children]
     try:

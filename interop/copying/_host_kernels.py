@@ -78,17 +78,22 @@ def move_all(
     dst: cython.p_char,
     src: cython.p_char,
     along: Axis,
+    outer: Axis,
     table: cython.pointer[Side],
     run: int64_t,
     unit: Unit,
 ) -> cython.void:
     index: int64_t
-    if table:
-        for index in range(along.size):
-            move(dst + table.dst[index], src + table.src[index], run, unit)
-    else:
-        for index in range(along.size):
-            move(dst + index * along.dst, src + index * along.src, run, unit)
+    _row: int64_t
+    for _row in range(outer.size):
+        if table:
+            for index in range(along.size):
+                move(dst + table.dst[index], src + table.src[index], run, unit)
+        else:
+            for index in range(along.size):
+                move(dst + index * along.dst, src + index * along.src, run, unit)
+        dst += outer.dst
+        src += outer.src
 
 
 @cython.cfunc
@@ -96,21 +101,26 @@ def move_all(
 @cython.nogil
 @cython.exceptval(check=False)
 def move_runs(
-    dst: cython.p_char, src: cython.p_char, along: Axis, table: cython.pointer[Side], run: int64_t
+    dst: cython.p_char,
+    src: cython.p_char,
+    along: Axis,
+    outer: Axis,
+    table: cython.pointer[Side],
+    run: int64_t,
 ) -> cython.void:
-    """Move `along.size` runs, at the table's offsets if there is one, else evenly spaced."""
+    """Move rows of `along.size` runs: evenly spaced, or at the offsets of a table."""
     if run < 2:
-        move_all(dst, src, along, table, 1, W1)
+        move_all(dst, src, along, outer, table, 1, W1)
     elif run < 4:
-        move_all(dst, src, along, table, run, W2)
+        move_all(dst, src, along, outer, table, run, W2)
     elif run < 8:
-        move_all(dst, src, along, table, run, W4)
+        move_all(dst, src, along, outer, table, run, W4)
     elif run < 16:
-        move_all(dst, src, along, table, run, W8)
+        move_all(dst, src, along, outer, table, run, W8)
     elif run < VECTOR:
-        move_all(dst, src, along, table, run, W16)
+        move_all(dst, src, along, outer, table, run, W16)
     else:
-        move_all(dst, src, along, table, run, WIDEST)
+        move_all(dst, src, along, outer, table, run, WIDEST)
 
 
 @cython.cfunc
@@ -127,8 +137,8 @@ def copy_nested(
     index: int64_t
     if rank == 0:
         memcpy(dst, src, run)
-    elif rank == 1:
-        move_runs(dst, src, axes[0], cython.NULL, run)
+    elif rank <= 2:
+        move_runs(dst, src, axes[0], axes[1] if rank == 2 else Axis(1, 0, 0), cython.NULL, run)
     else:
         outer: Axis = axes[rank - 1]
         for index in range(outer.size):
@@ -446,7 +456,7 @@ def write_strip(
 def can_read_past(
     job: cython.pointer[Job], tile: cython.pointer[Tile], nbytes: int64_t
 ) -> cython.bint:
-    """Whether that many bytes from each element of a blocked tile lie within the source's extent."""
+    """Whether so many bytes from each element of a blocked tile are within the source's extent."""
     return tile.src + tile.x.high + tile.y.high + nbytes <= job.src_end
 
 
@@ -489,10 +499,10 @@ def copy_lines(job: cython.pointer[Job], tile: cython.pointer[Tile]) -> cython.v
         elif job.kernel == PICK:
             pick(to, start, along, cython.address(job.pattern), pick_lead(job, along.size))
         elif spills:
-            move_runs(to, start, most, cython.NULL, wide)
+            move_runs(to, start, most, Axis(1, 0, 0), cython.NULL, wide)
             memcpy(to + most.size * most.dst, start + most.size * most.src, job.run)
         else:
-            move_runs(to, start, along, table, job.run)
+            move_runs(to, start, along, Axis(1, 0, 0), table, job.run)
 
 
 @cython.cfunc

@@ -21,6 +21,8 @@ BYTES = cython.declare(tuple, (torch.uint8, torch.int8))
 is_neg = cython.declare(object, torch._C.TensorBase.is_neg)
 is_conj = cython.declare(object, torch._C.TensorBase.is_conj)
 storage_of = cython.declare(object, torch._C.TensorBase.untyped_storage)
+nbytes_of = cython.declare(object, torch._C.StorageBase.nbytes)
+is_resizable = cython.declare(object, torch._C.StorageBase.resizable)
 current_stream = cython.declare(object, torch_cuda.current_stream)
 
 
@@ -39,12 +41,12 @@ def read_plain(x: object) -> View:
         # The storage, not the tensor: `x.data = y`, as in Module.to(), would free it under us.
         storage = storage_of(x)
         view._owner = storage if table else (view._owner, storage)
-        # torch adds the offset even to a null base, so the pointer alone proves nothing.
-        base: uintptr_t = storage.data_ptr()
-        end: uintptr_t = base + cython.cast(uintptr_t, storage.nbytes())
+        room: uintptr_t = nbytes_of(storage)
+        # torch adds the offset even to a null base, which leaves an address below the size.
+        unbacked: cython.bint = cython.cast(uintptr_t, view.data) <= room and not storage.data_ptr()
     except (BufferError, NotImplementedError, RuntimeError) as error:
         raise refusal(x, error) from error
-    if view.measured.size and (not base or cython.cast(uintptr_t, view.data + view.stop) > end):
+    if view.measured.size and (unbacked or cython.cast(uintptr_t, view.stop) > room):
         raise refusal(x, None)
     if not view.measured.size and torch.nn.parameter.is_lazy(x):
         raise refusal(x, None)
@@ -82,17 +84,17 @@ def refusal(x: object, error: object) -> object:
     return UnsupportedError(f"this {kind} {x.dtype} tensor has no plain memory to share; {remedy}")
 
 
-def anchor(x):
+def anchor(x, view: View):
     """Make a `resize_` that would free the memory fail. Only Tensor.numpy() can ask for that."""
-    if type(x) is not Tensor and type(x) is not Parameter:
-        with torch._C.DisableTorchFunctionSubclass():
-            return anchor(Tensor.as_subclass(x, Tensor))
-    storage = storage_of(x)
-    if storage.resizable():
+    storage = view._owner if table else view._owner[1]
+    if not is_resizable(storage):
+        return None
+    if type(x) is Tensor:
         try:
-            x.numpy()
+            return x.numpy()
         except (RuntimeError, TypeError):  # it requires grad, or NumPy lacks its dtype
-            torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+            pass
+    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
 
 
 def resolve(x):

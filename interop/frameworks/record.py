@@ -75,8 +75,9 @@ class Framework:
     #: Whether its tensors must never change, though their exports do not say so.
     immutable: bool = False
 
-    #: Stops a tensor's host memory from moving, before another framework shares it.
-    anchor: Callable[[Any], object] | None = None
+    #: Given a tensor and the view that `read` made of it, stops its host memory from moving
+    #: while another framework shares it.
+    anchor: Callable[[Any, View], object] | None = None
 
     # Autograd.
     requires_grad: Callable[[Any], bool] | None = None
