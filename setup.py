@@ -20,7 +20,7 @@ def extension(source: Path) -> Extension:
         include_dirs=["kernels", numpy.get_include()],
         depends=[str(header) for header in Path("kernels").glob("*.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=["-g0", "-fno-strict-aliasing"],
+        extra_compile_args=["-g0", "-fno-strict-aliasing", "-Wno-unused-function"],
     )
 
 

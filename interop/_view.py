@@ -82,8 +82,7 @@ def element_of(dtype: object) -> Element:
     if element is None:
         element = Element.__new__(Element)
         element.dtype, element.padded, element.bits = dtype, dtype.padded, dtype.storage_bits
-        element.code.code, element.code.bits = dtype.code, dtype.bits
-        element.code.lanes = dtype.lanes
+        element.code = DataType(dtype.code, dtype.bits, dtype.lanes)
         element.size, element.is_complex = element.bits // 8, dtype.is_complex
         element.align = max(1, element.size & -element.size)
         element = elements.setdefault(dtype, element)

@@ -2,7 +2,7 @@
 
 from interop import _move, dtypes
 from interop._view import View
-from interop.copying import _host_kernels, _launch
+from interop.copying import _host_bits, _launch
 from interop.copying._axes import simplify
 from interop.device import CUDA, HOST, Device
 from interop.devices import ordering
@@ -110,7 +110,7 @@ def _convert(packed: View, padded: View, stream: Stream | None, pack: bool) -> N
     elements = (packed.dtype.bits, low, high - low + 1)
     dst, src = (packed.ptr, padded.ptr + low) if pack else (padded.ptr + low, packed.ptr)
     if stream is None or not packed.device.is_gpu:
-        return (_host_kernels.pack if pack else _host_kernels.unpack)(dst, src, *elements)
+        return (_host_bits.pack if pack else _host_bits.unpack)(dst, src, *elements)
     from interop.copying.cuda_plan import plan_pack, plan_unpack
 
     with ordering.copying(stream, [packed]):

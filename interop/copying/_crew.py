@@ -18,6 +18,7 @@ from cython.cimports.interop.copying._crew import (
     pthread_mutex_unlock,
     sched_yield,
 )
+from cython.cimports.interop.copying._host_tiles import copy_tiles
 from cython.cimports.interop.copying.host_job import Job, exchange, fetch_add, peek
 from cython.cimports.libc.stdint import int64_t
 
@@ -67,7 +68,7 @@ def work(own: cython.int) -> cython.void:
             first: int64_t = start + fetch_add(crew.taken[share], crew.batch)
             if first >= stop:
                 break
-            crew.job.copy_tiles(crew.job, first, min(first + crew.batch, stop))
+            copy_tiles(crew.job, first, min(first + crew.batch, stop))
 
 
 def serve():
@@ -111,7 +112,7 @@ def share_out(job: cython.pointer[Job], nbytes: int64_t, count: cython.int) -> c
     share: cython.int
     with cython.nogil:
         if count == 1 or exchange(cython.address(crew.busy), 1):
-            job.copy_tiles(job, 0, job.tiles)
+            copy_tiles(job, 0, job.tiles)
         else:
             crew.job, crew.count = job, count
             crew.batch = max(1, min(job.tiles // (8 * count), BATCH_BYTES * job.tiles // nbytes))

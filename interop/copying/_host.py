@@ -8,7 +8,8 @@ from cython.cimports.interop.copying._axes import Copy, read_copy
 from cython.cimports.interop.copying._crew import share_out
 from cython.cimports.interop.copying._host_kernels import copy_nested
 from cython.cimports.interop.copying._host_plan import plan_job
-from cython.cimports.interop.copying.host_job import CopyTiles, Job, widest_vector
+from cython.cimports.interop.copying._host_tiles import copy_tiles
+from cython.cimports.interop.copying.host_job import CopyTile, Job, widest_vector
 from cython.cimports.libc.stdint import int64_t, uintptr_t
 
 from interop.copying import _host_kernels, threads
@@ -20,21 +21,21 @@ BRIEF = cython.declare(int64_t, 64 << 10)
 BYTES_PER_THREAD = cython.declare(int64_t, 256 << 10)
 
 widest = cython.declare(cython.int)
-narrow_tiles = cython.declare(CopyTiles)
-wide_tiles = cython.declare(CopyTiles)
+narrow_tile = cython.declare(CopyTile)
+wide_tile = cython.declare(CopyTile)
 
 
 @cython.cfunc
-def entry_of(kernels: object) -> CopyTiles:
-    return cython.cast(CopyTiles, cython.cast(uintptr_t, kernels.entry()))
+def entry_of(kernels: object) -> CopyTile:
+    return cython.cast(CopyTile, cython.cast(uintptr_t, kernels.entry()))
 
 
 def use_vectors(most: cython.int):
     """Use the widest vectors that this processor has, up to `most` bytes."""
-    global widest, narrow_tiles, wide_tiles
-    narrow_tiles = entry_of(_host_kernels)
+    global widest, narrow_tile, wide_tile
+    narrow_tile = entry_of(_host_kernels)
     if min(most, widest_vector()) == 64:
-        wide_tiles = entry_of(importlib.import_module("interop.copying._wide_kernels"))
+        wide_tile = entry_of(importlib.import_module("interop.copying._wide_kernels"))
     widest = min(most, widest_vector())
 
 
@@ -53,9 +54,9 @@ def copy_on_host(copy: cython.pointer[Copy]) -> cython.int:
         return 0
     job = cython.declare(Job)
     plan_job(copy, cython.address(job), widest)
-    job.copy_tiles = wide_tiles if job.vector > 16 else narrow_tiles
+    job.copy_tile = wide_tile if job.vector > 16 else narrow_tile
     if nbytes < BRIEF:
-        job.copy_tiles(cython.address(job), 0, job.tiles)
+        copy_tiles(cython.address(job), 0, job.tiles)
         return 0
     count: int64_t = nbytes // BYTES_PER_THREAD
     return share_out(cython.address(job), nbytes, min(count, threads.count()) if count > 1 else 1)

@@ -79,6 +79,30 @@ cdef struct Pattern:  # how PICK builds `vectors` vectors from `steps` steps alo
     int64_t starts[MAX_PERIOD][MAX_WINDOWS]
     char picks[MAX_WINDOWS][PERIOD_BYTES]
 
+cdef struct Side:  # of one tile: the offsets of each index, where the kernel needs them
+    int64_t first
+    int64_t count
+    int64_t low  # of the source's offsets
+    int64_t high
+    int64_t dst[MAX_SIDE]
+    int64_t src[MAX_SIDE]
+
+cdef struct Ahead:  # walks the source rows of the next tile, a cache line at a time
+    char* base
+    int64_t* rows
+    int64_t count
+    int64_t nbytes  # of each row
+    int64_t row
+    int64_t done
+
+cdef struct Tile:
+    char* dst
+    char* src
+    Side* x
+    Side* y
+    Ahead ahead
+    char* next_dst
+
 cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     char* dst
     char* src
@@ -86,7 +110,7 @@ cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     int64_t run
     int kernel
     int vector  # bytes in a vector of the build that must run it
-    void (*copy_tiles)(Job* job, int64_t first, int64_t stop) noexcept nogil
+    void (*copy_tile)(Job* job, Tile* tile) noexcept nogil
     int reach
     bint blocked  # whether x runs along the source, so that a tile is rows of it
     Group x
@@ -97,4 +121,4 @@ cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     Axis loops[MAX_LOOPS]
     Pattern pattern
 
-ctypedef void (*CopyTiles)(Job* job, int64_t first, int64_t stop) noexcept nogil
+ctypedef void (*CopyTile)(Job* job, Tile* tile) noexcept nogil

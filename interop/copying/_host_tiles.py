@@ -1,0 +1,135 @@
+"""Compiled. Walks the tiles of a host job, and lists the offsets within each for the kernels."""
+
+import cython
+from cython.cimports.interop.copying._axes import Axis
+from cython.cimports.interop.copying.host_job import (
+    CACHED,
+    GATHER,
+    MAX_GROUP,
+    MAX_LOOPS,
+    Ahead,
+    Group,
+    Job,
+    Side,
+    Tile,
+    finish_streaming,
+)
+from cython.cimports.libc.stdint import int64_t
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def locate(
+    axes: cython.pointer[Axis], rank: cython.int, index: int64_t, place: cython.pointer[int64_t]
+) -> Axis:
+    """Split a flat index into its place on each axis, and return the offsets there."""
+    offsets: Axis = Axis(0, 0, 0)
+    axis: cython.int
+    for axis in range(rank):
+        place[axis] = index % axes[axis].size
+        index //= axes[axis].size
+        offsets.dst += place[axis] * axes[axis].dst
+        offsets.src += place[axis] * axes[axis].src
+    return offsets
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def advance(
+    axes: cython.pointer[Axis],
+    rank: cython.int,
+    place: cython.pointer[int64_t],
+    offsets: cython.pointer[Axis],
+) -> cython.void:
+    axis: cython.int
+    for axis in range(rank):
+        place[axis] += 1
+        if place[axis] < axes[axis].size:
+            offsets.dst += axes[axis].dst
+            offsets.src += axes[axis].src
+            return
+        place[axis] = 0
+        offsets.dst -= (axes[axis].size - 1) * axes[axis].dst
+        offsets.src -= (axes[axis].size - 1) * axes[axis].src
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def enter_tile(
+    side: cython.pointer[Side], group: cython.pointer[Group], tile: int64_t, tables: cython.bint
+) -> cython.void:
+    if side.first == tile * group.tile:
+        return
+    side.first = tile * group.tile
+    side.count = min(group.tile, group.size - side.first)
+    if not tables:
+        return
+    place = cython.declare(int64_t[MAX_GROUP])
+    offsets: Axis = locate(group.axes, group.rank, side.first, place)
+    index: int64_t
+    if group.rank == 1:
+        step: Axis = group.axes[0]
+        for index in range(side.count):
+            side.dst[index] = offsets.dst + index * step.dst
+            side.src[index] = offsets.src + index * step.src
+        last: int64_t = side.src[side.count - 1]
+        side.low, side.high = min(offsets.src, last), max(offsets.src, last)
+        return
+    side.low = side.high = offsets.src
+    for index in range(side.count):
+        side.dst[index], side.src[index] = offsets.dst, offsets.src
+        side.low, side.high = min(side.low, offsets.src), max(side.high, offsets.src)
+        advance(group.axes, group.rank, place, cython.address(offsets))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def aim(
+    job: cython.pointer[Job],
+    tile: cython.pointer[Tile],
+    sides: cython.pointer[Side],
+    place: cython.pointer[int64_t],
+    offsets: Axis,
+) -> cython.void:
+    """Point `tile` at a place in the loops, with `sides` for its tables."""
+    tile.dst, tile.src = job.dst + offsets.dst, job.src + offsets.src
+    tile.x, tile.y = sides, sides + 1
+    enter_tile(tile.x, cython.address(job.x), place[job.x_loop], True)
+    enter_tile(tile.y, cython.address(job.y), place[0], job.blocked or job.kernel == GATHER)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_tiles(job: cython.pointer[Job], first: int64_t, stop: int64_t) -> cython.void:
+    """Each tile is copied while the next one's source is fetched."""
+    sides = cython.declare(Side[4])
+    tiles = cython.declare(Tile[2])
+    place = cython.declare(int64_t[MAX_LOOPS])
+    sides[0].first = sides[1].first = sides[2].first = sides[3].first = -1
+    offsets: Axis = locate(job.loops, job.rank, first, place)
+    aim(job, tiles, sides, place, offsets)
+    index: int64_t
+    for index in range(stop - first):
+        tile: cython.pointer[Tile] = tiles + index % 2
+        following: cython.pointer[Tile] = tiles + (index + 1) % 2
+        fetching: cython.bint = job.blocked and job.reach != CACHED
+        if fetching or index + 1 < stop - first:
+            advance(job.loops, job.rank, place, cython.address(offsets))
+            aim(job, following, sides + 2 * ((index + 1) % 2), place, offsets)
+        tile.ahead, tile.next_dst = Ahead(cython.NULL, cython.NULL, 0, 0, 0, 0), tile.dst
+        if fetching:
+            x: cython.pointer[Side] = following.x
+            nbytes: int64_t = x.high - x.low + job.run
+            if nbytes <= 4 * x.count * job.run:  # or else most of it is gaps
+                rows: cython.pointer[int64_t] = following.y.src
+                tile.ahead = Ahead(following.src + x.low, rows, following.y.count, nbytes, 0, 0)
+            tile.next_dst = following.dst + x.dst[0] + following.y.dst[0]
+        job.copy_tile(job, tile)
+    finish_streaming()

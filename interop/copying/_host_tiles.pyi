@@ -1,0 +1,1 @@
+# Used from compiled modules only; see _host_tiles.pxd.
