@@ -35,6 +35,7 @@ from cython.cimports.interop.abi import CPU, CUDA
 from cython.cimports.libc.stdint import int64_t
 
 from interop import protocols, reasons, trees
+from interop.devices import ordering
 from interop.errors import ArgumentError, InteropError, UnsupportedError
 from interop.layout import Layout
 from interop.plan import combine
@@ -168,13 +169,16 @@ def copy_into(dst, src, /, *, stream=None, detach=False):
         source = resolved(src, origin, request)
     here: Decision = Decision(0, request.device_type, request.device_id, 0, 0)
     if target.on_gpu():
-        work = stream_for(target, goal, goal, request, cython.address(here))
+        work = stream_for(target, goal, goal, request, cython.address(here), source._ready)
     else:
-        work = stream_for(source, origin, goal, request, cython.address(here))
+        work = stream_for(source, origin, goal, request, cython.address(here), source._ready)
     if not target.is_same(source):
         if intersect(target, source):
             source = copy_of(source, goal, request, cython.address(here), work)
         write(target, source, work, None)
+    elif target.on_gpu() and source.on_gpu():
+        with ordering.copying(work, (target, source)):  # nothing to move, but dst must see it
+            pass
     if goal.written is not None:
         goal.written(dst)
     commit(request)

@@ -6,7 +6,7 @@ cdef Adapter goal_of(object target)
 cdef View read(object x, Adapter origin, Request request)
 cdef View resolved(object x, Adapter origin, Request request)
 cdef object stream_for(
-    View source, Adapter origin, Adapter goal, Request request, Decision* decision
+    View source, Adapter origin, Adapter goal, Request request, Decision* decision, object feeding
 )
 cdef View blank_copy(View source, Adapter goal, Request request, Decision* decision)
 cdef View copy_of(View source, Adapter goal, Request request, Decision* decision, object stream)

@@ -46,7 +46,7 @@ from cython.cimports.libc.stdint import int64_t, uintptr_t
 from cython.cimports.libc.string import memcpy
 
 from interop import protocols, reasons, subbyte, trees
-from interop.devices import holds, memory, ordering
+from interop.devices import cuda, holds, memory, ordering
 from interop.frameworks import dlpack, registry
 from interop.plan import Plan
 
@@ -147,8 +147,12 @@ def stream_for(
     goal: Adapter,
     request: Request,
     decision: cython.pointer[Decision],
+    feeding: object,
 ) -> object:
-    """The stream for this tensor's CUDA work, if there is any. Also lets go of old holds."""
+    """The stream for this tensor's CUDA work, if there is any. Also lets go of old holds.
+
+    `feeding` is the stream of the tensor that the data comes from.
+    """
     if decision.device_type == CPU and not source.on_gpu():
         return None
     device: cython.int = source.device_id if decision.device_type == CPU else decision.device_id
@@ -156,8 +160,12 @@ def stream_for(
     # Its own framework has just said which stream is current.
     asked_already: cython.bint = own is not None and origin is goal and request.stream is None
     stream = own if asked_already else request.work_stream(goal, device, own)
+    # Work on a tensor of a graph capture belongs in the graph.
+    foreign: cython.bint = feeding is not None and feeding is not stream and request.stream is None
+    if foreign and feeding.device == device and cuda.available() and cuda.is_capturing(feeding):
+        stream = feeding
     if holds.arrivals or holds.waiting:
-        holds.release_finished(stream, source._ready)
+        holds.release_finished(stream, source._ready, feeding)
     return stream
 
 
@@ -236,7 +244,7 @@ def carry_out(
     if decision.reasons & LAZY_VALUES:
         source = resolved(x, origin, request)
         decide(source, goal, request, decision)
-    stream = stream_for(source, origin, goal, request, decision)
+    stream = stream_for(source, origin, goal, request, decision, source._ready)
     if decision.reasons & REPACKED:
         local = stream if stream is None or stream.device == source.device_id else source._ready
         source = subbyte.repacked(source, goal.framework.needs.sub_byte, local)

@@ -252,6 +252,8 @@ def decide(
     if goal.objection is not None and goal.objection(view):
         out.reasons |= OBJECTION
     if use & COPIED:
+        if request.align > (goal.host_align if out.device_type == CPU else goal.cuda_align) > 0:
+            raise reasons.cannot_align(view, goal.framework)
         out.reasons |= TARGET_COPIES
     elif view.measured.size:
         out.reasons |= sharing_reasons(view, goal, request)

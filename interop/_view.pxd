@@ -54,6 +54,7 @@ cdef class View:
     cdef void* block  # host memory to free with this view
     cdef Claim claim  # to take once the call has succeeded
     cdef public object _owner
+    cdef public int64_t _owner_nbytes  # 0 if unknown
     cdef public object _ready
     cdef public object _home
 

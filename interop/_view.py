@@ -202,6 +202,7 @@ class View:
         other: View = new_view(rank, self.element)
         other.data, other.flags = self.data, self.flags & ~(VETTED | FRESH | NATIVE)
         other.device_type, other.device_id = self.device_type, self.device_id
+        other._owner_nbytes = self._owner_nbytes
         other._owner = self if self.block else self._owner
         other._ready, other._home, other.claim = self._ready, self._home, self.claim
         return other
@@ -289,6 +290,10 @@ class View:
 
     def __copy__(self):
         return self
+
+    @property
+    def _kept_nbytes(self):
+        return max(self._owner_nbytes, self.stop - self.start)
 
     @property
     def _below(self):

@@ -57,6 +57,13 @@ def narrowed(view: View, target: Framework) -> InteropError:
     )
 
 
+def cannot_align(view: View, target: Framework) -> InteropError:
+    return UnsupportedError(
+        f"{target.name} makes its own copy of {_tensor(view)}, whose alignment interop cannot "
+        "choose; leave align= out, or cast the tensor first"
+    )
+
+
 def lacks_dtype(view: View, target: Framework) -> InteropError:
     return UnsupportedError(
         f"{target.name} has no {view.dtype} for {_tensor(view)}; cast it first, or view it as "

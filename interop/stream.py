@@ -44,6 +44,12 @@ _recent: deque[Stream] = deque(maxlen=16)  # so that the next call need not buil
 
 
 def stream_on(device: int, handle: int, keeper: object = None) -> Stream:
+    owner = getattr(keeper, "device_id", getattr(keeper, "device_index", -1))  # CuPy, torch
+    if isinstance(owner, int) and 0 <= owner != device:
+        raise ArgumentError(
+            f"stream={keeper!r} is of cuda:{owner}, and the work is on cuda:{device}; pass a "
+            "stream of that device, or leave stream= out"
+        )
     which = threading.current_thread() if handle == PER_THREAD else handle or LEGACY
     stream = _streams.get((which, device))
     if stream is None:
@@ -73,6 +79,9 @@ def read_stream(stream: Any) -> tuple[int, object]:
             f"stream={stream!r} is not a CUDA stream; pass a framework's stream object or its "
             "handle (1 is the default stream, 2 the per-thread one)"
         )
-    # Such a wrapper does not own its stream, so holding it keeps nothing alive.
-    borrowed = type(stream).__name__ == "ExternalStream"
+    # Such a wrapper does not own its stream, so holding it keeps nothing alive. torch marks one
+    # by using the handle as its id.
+    borrowed = (
+        type(stream).__name__ == "ExternalStream" or getattr(stream, "stream_id", None) == handle
+    )
     return operator.index(handle), None if borrowed else keeper

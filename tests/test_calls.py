@@ -274,3 +274,8 @@ for call in (
         call()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_alignment_that_the_targets_own_copy_would_lose_is_refused():
+    with pytest.raises(interop.UnsupportedError, match="align="):
+        interop.to(np.arange(4), "jax", narrow=True, align=4096)

@@ -89,6 +89,19 @@ def test_past_two_to_the_31_elements():
     assert np.array_equal(interop.compact(result.T[-40:, ::-1])[-1], np.full(len(result), row[0]))
 
 
+def test_a_thread_with_a_small_stack():
+    script = """
+import threading, numpy as np, interop
+threading.stack_size(96 << 10)
+x, results = np.arange(1 << 22, dtype=np.float32).reshape(2048, 2048).T, []
+thread = threading.Thread(target=lambda: results.append(interop.compact(x)))
+thread.start()
+thread.join()
+assert np.array_equal(results[0], x)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_threads_survive_fork():
     script = """
 import os, numpy as np, interop
@@ -102,15 +115,20 @@ raise SystemExit(os.waitpid(child, 0)[1])
 
 
 @pytest.mark.parametrize(
-    ("setting", "prelude"),
-    [("1", ""), ("8", "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])")],
+    ("setting", "prelude", "helpers"),
+    [
+        ("1", "", 0),
+        ("8", "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", 0),
+        ("2", "", min(2, interop.thread_count()) - 1),
+    ],
 )
-def test_one_thread_when_the_setting_or_the_affinity_says_so(setting, prelude):
+def test_threads_keep_to_the_setting_and_the_affinity(setting, prelude, helpers):
     script = f"""
-import os, threading, numpy as np, interop
+import os, numpy as np, interop
 {prelude}
+before = os.listdir('/proc/self/task')
 interop.compact(np.zeros((2048, 2048), np.float32).T)
-assert threading.active_count() == 1
+assert len(os.listdir('/proc/self/task')) - len(before) == {helpers}
 """
     environment = {**os.environ, "INTEROP_NUM_THREADS": setting}
     subprocess.run([sys.executable, "-c", script], check=True, env=environment)

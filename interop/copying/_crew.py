@@ -1,11 +1,10 @@
 """Compiled. The threads that help with a large host copy.
 
-They wait outside the interpreter. An executor's workers each need the GIL to start, which takes
-longer than a copy of several megabytes does.
+They are the system's, and never enter the interpreter. An executor's workers each need the GIL to
+start, which takes longer than copying several megabytes, and gevent would make them greenlets.
 """
 
 import os
-import threading
 
 import cython
 from cython.cimports.interop.copying._crew import (
@@ -13,14 +12,18 @@ from cython.cimports.interop.copying._crew import (
     pthread_cond_init,
     pthread_cond_signal,
     pthread_cond_wait,
+    pthread_create,
+    pthread_detach,
     pthread_mutex_init,
     pthread_mutex_lock,
     pthread_mutex_unlock,
+    pthread_t,
     sched_yield,
 )
 from cython.cimports.interop.copying._host_tiles import copy_tiles
-from cython.cimports.interop.copying.host_job import Job, exchange, fetch_add, peek
+from cython.cimports.interop.copying.host_job import Job, Scratch, exchange, fetch_add, peek
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdlib import free, malloc
 
 # How often a helper looks for another job before it sleeps: some tens of microseconds.
 LINGER = cython.declare(cython.int, 200)
@@ -28,6 +31,7 @@ BATCH_BYTES = cython.declare(int64_t, 256 << 10)
 
 crew = cython.declare(Crew)
 hired = cython.declare(cython.int, 0)
+spare = cython.declare(cython.pointer[Scratch], cython.NULL)  # for the next caller; under the GIL
 
 
 def disband():
@@ -57,7 +61,7 @@ def ring() -> cython.void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def work(own: cython.int) -> cython.void:
+def work(own: cython.int, scratch: cython.pointer[Scratch]) -> cython.void:
     """Do one's own share of the tiles, which keeps threads on separate pages, then the others'."""
     turn: cython.int
     for turn in range(crew.count):
@@ -68,61 +72,88 @@ def work(own: cython.int) -> cython.void:
             first: int64_t = start + fetch_add(crew.taken[share], crew.batch)
             if first >= stop:
                 break
-            copy_tiles(crew.job, first, min(first + crew.batch, stop))
-
-
-def serve():
-    looks: cython.int
-    with cython.nogil:
-        while True:
-            looks = 0
-            while peek(cython.address(crew.seats)) <= 0 and looks < LINGER:
-                looks += 1
-                sched_yield()
-            if looks == LINGER:
-                pthread_mutex_lock(cython.address(crew.mutex))
-                while peek(cython.address(crew.seats)) <= 0:
-                    pthread_cond_wait(cython.address(crew.bell), cython.address(crew.mutex))
-                pthread_mutex_unlock(cython.address(crew.mutex))
-            fetch_add(cython.address(crew.inside), 1)
-            seat: int64_t = fetch_add(cython.address(crew.seats), -1)
-            if seat > 0:
-                ring()
-                work(seat)
-            fetch_add(cython.address(crew.inside), -1)
+            copy_tiles(crew.job, scratch, first, min(first + crew.batch, stop))
 
 
 @cython.cfunc
-def hire(helpers: cython.int) -> cython.int:
+@cython.nogil
+@cython.exceptval(check=False)
+def serve(scratch: cython.p_void) -> cython.p_void:
+    while True:
+        looks: cython.int = 0
+        while peek(cython.address(crew.seats)) <= 0 and looks < LINGER:
+            looks += 1
+            sched_yield()
+        if looks == LINGER:
+            pthread_mutex_lock(cython.address(crew.mutex))
+            while peek(cython.address(crew.seats)) <= 0:
+                pthread_cond_wait(cython.address(crew.bell), cython.address(crew.mutex))
+            pthread_mutex_unlock(cython.address(crew.mutex))
+        fetch_add(cython.address(crew.inside), 1)
+        seat: int64_t = fetch_add(cython.address(crew.seats), -1)
+        if seat > 0:
+            ring()
+            work(seat, cython.cast(cython.pointer[Scratch], scratch))
+        fetch_add(cython.address(crew.inside), -1)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def hire(helpers: cython.int) -> cython.void:
+    """As many as the system allows: the caller does what nobody helps with."""
     global hired
+    thread = cython.declare(pthread_t)
     while hired < helpers:
+        scratch: cython.p_void = malloc(cython.sizeof(Scratch))
+        if not scratch or pthread_create(cython.address(thread), cython.NULL, serve, scratch):
+            free(scratch)
+            return
+        pthread_detach(thread)
         hired += 1
-        try:
-            threading.Thread(target=serve, name="interop", daemon=True).start()
-        except RuntimeError:  # at exit, or at a limit: the caller does what nobody helps with
-            hired -= 1
-            break
-    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def lead(
+    job: cython.pointer[Job], scratch: cython.pointer[Scratch], nbytes: int64_t, count: cython.int
+) -> cython.void:
+    if count == 1 or exchange(cython.address(crew.busy), 1):
+        copy_tiles(job, scratch, 0, job.tiles)
+        return
+    crew.job, crew.count = job, count
+    crew.batch = max(1, min(job.tiles // (8 * count), BATCH_BYTES * job.tiles // nbytes))
+    share: cython.int
+    for share in range(count):
+        crew.taken[share][0] = 0
+    exchange(cython.address(crew.seats), count - 1)
+    ring()
+    work(0, scratch)
+    exchange(cython.address(crew.seats), 0)
+    while peek(cython.address(crew.inside)):
+        sched_yield()
+    exchange(cython.address(crew.busy), 0)
 
 
 @cython.cfunc
 def share_out(job: cython.pointer[Job], nbytes: int64_t, count: cython.int) -> cython.int:
-    """Run a job without the GIL, on up to `count` threads; alone if another job has the crew."""
-    hire(count - 1)
-    share: cython.int
-    with cython.nogil:
-        if count == 1 or exchange(cython.address(crew.busy), 1):
-            copy_tiles(job, 0, job.tiles)
-        else:
-            crew.job, crew.count = job, count
-            crew.batch = max(1, min(job.tiles // (8 * count), BATCH_BYTES * job.tiles // nbytes))
-            for share in range(count):
-                crew.taken[share][0] = 0
-            exchange(cython.address(crew.seats), count - 1)
-            ring()
-            work(0)
-            exchange(cython.address(crew.seats), 0)
-            while peek(cython.address(crew.inside)):
-                sched_yield()
-            exchange(cython.address(crew.busy), 0)
+    """Run a job on up to `count` threads; alone if another job has the crew.
+
+    A count of 0 also keeps the GIL, which is cheaper for a brief job.
+    """
+    global spare
+    scratch: cython.pointer[Scratch] = spare
+    spare = cython.NULL
+    if not scratch:
+        scratch = cython.cast(cython.pointer[Scratch], malloc(cython.sizeof(Scratch)))
+        if not scratch:
+            raise MemoryError
+    if count:
+        hire(count - 1)
+        with cython.nogil:
+            lead(job, scratch, nbytes, count)
+    else:
+        copy_tiles(job, scratch, 0, job.tiles)
+    free(spare)
+    spare = scratch
     return 0

@@ -8,7 +8,6 @@ from cython.cimports.interop.copying._axes import Copy, read_copy
 from cython.cimports.interop.copying._crew import share_out
 from cython.cimports.interop.copying._host_kernels import copy_nested
 from cython.cimports.interop.copying._host_plan import plan_job
-from cython.cimports.interop.copying._host_tiles import copy_tiles
 from cython.cimports.interop.copying.host_job import CopyTile, Job, widest_vector
 from cython.cimports.libc.stdint import int64_t, uintptr_t
 
@@ -55,11 +54,9 @@ def copy_on_host(copy: cython.pointer[Copy]) -> cython.int:
     job = cython.declare(Job)
     plan_job(copy, cython.address(job), widest)
     job.copy_tile = wide_tile if job.vector > 16 else narrow_tile
-    if nbytes < BRIEF:
-        copy_tiles(cython.address(job), 0, job.tiles)
-        return 0
     count: int64_t = nbytes // BYTES_PER_THREAD
-    return share_out(cython.address(job), nbytes, min(count, threads.count()) if count > 1 else 1)
+    count = min(count, threads.count()) if count > 1 else nbytes >= BRIEF
+    return share_out(cython.address(job), nbytes, count)
 
 
 def run(job):

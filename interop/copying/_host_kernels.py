@@ -3,7 +3,6 @@
 import cython
 from cython.cimports.interop.copying._axes import Axis
 from cython.cimports.interop.copying.host_job import (
-    BUFFER_BYTES,
     BYTES,
     CACHED,
     FILL,
@@ -14,7 +13,6 @@ from cython.cimports.interop.copying.host_job import (
     PICK,
     STREAMED,
     STRIP_BYTES,
-    STRIP_ROWS,
     TRANSPOSE,
     VECTOR,
     Ahead,
@@ -331,6 +329,35 @@ def transpose_square(rows: cython.pointer[Vector], word: Word) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def transpose_squares(
+    out: cython.p_char,
+    offsets: cython.pointer[int64_t],
+    starts: cython.pointer[cython.p_char],
+    count: int64_t,
+    lead: int64_t,
+    word: Word,
+) -> cython.void:
+    """Write `count` columns of the rows at `starts`, each as a vector at `out` plus its offset."""
+    side: cython.int = 16 // cython.sizeof(word)  # of the square that one lane holds
+    rows = cython.declare(Vector[16])
+    row: cython.int
+    across: int64_t = 0
+    while across < count:
+        across = max(0, min(across, count - side))
+        for row in range(side):
+            rows[row] = load_lanes(starts + row, side, across * cython.sizeof(word))
+        transpose_square(rows, word)
+        for row in range(side):
+            vector_store(out + offsets[across + row], rows[row])
+            if VECTOR == 64 and lead:
+                prefetch(out + offsets[across + row] + lead)
+        across += side
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def transpose_strip(
     out: cython.p_char,
     offsets: cython.pointer[int64_t],
@@ -347,35 +374,32 @@ def transpose_strip(
     A side shorter than a vector is padded: x by loading past its end, y by repeating its last row.
     """
     width: cython.int = cython.sizeof(word)
-    side: cython.int = 16 // width  # of the square that one lane holds
     tall: cython.int = VECTOR // width
-    rows = cython.declare(Vector[16])
     starts = cython.declare(cython.p_char[64])
+    staged = cython.declare(Vector[64])
     src: cython.p_char = tile.src + tile.x.src[left]
     sources: cython.pointer[int64_t] = tile.y.src
     height: int64_t = tile.y.count
+    # Rows a power of two apart evict each other, so each cache line is read whole and once.
+    staging: cython.bint = VECTOR == 64 and count >= tall and height >= tall
     row: cython.int
+    for row in range(tall):
+        starts[row] = cython.cast(cython.p_char, staged + row)
     down: int64_t = 0
     while down < height:
         down = max(0, min(down, height - tall))
-        if height >= tall:
-            for row in range(tall):
-                starts[row] = src + sources[down + row]
-        else:
-            for row in range(tall):
-                starts[row] = src + sources[min(row, height - 1)]
         fetch_ahead(ahead, lines)
         across: int64_t = 0
-        while across < count:
-            across = max(0, min(across, count - side))
-            for row in range(side):
-                rows[row] = load_lanes(starts + row, side, across * width)
-            transpose_square(rows, word)
-            for row in range(side):
-                vector_store(out + offsets[across + row] + down * width, rows[row])
-                if VECTOR == 64 and lead:
-                    prefetch(out + offsets[across + row] + down * width + lead)
-            across += side
+        while staging and across < count:
+            across = min(across, count - tall)
+            for row in range(tall):
+                staged[row] = vector_load(src + sources[down + row] + across * width)
+            transpose_squares(out + down * width, offsets + across, starts, tall, lead, word)
+            across += tall
+        if not staging:
+            for row in range(tall):
+                starts[row] = src + sources[min(down + row, height - 1)]
+            transpose_squares(out + down * width, offsets, starts, count, lead, word)
         down += tall
 
 
@@ -385,8 +409,8 @@ def transpose_strip(
 def transpose(tile: cython.pointer[Tile], reach: cython.int, word: Word) -> cython.void:
     """Strip by strip: straight into whole cache lines, or else by way of a buffer."""
     width: cython.int = cython.sizeof(word)
-    buffer = cython.declare(cython.char[BUFFER_BYTES])
-    buffered = cython.declare(int64_t[STRIP_ROWS])
+    buffer: cython.p_char = tile.scratch.buffer
+    buffered: cython.pointer[int64_t] = tile.scratch.buffered
     columns: int64_t = tile.x.count
     row_bytes: int64_t = tile.y.count * width
     direct: cython.bint = (

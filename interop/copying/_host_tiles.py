@@ -10,6 +10,7 @@ from cython.cimports.interop.copying.host_job import (
     Ahead,
     Group,
     Job,
+    Scratch,
     Side,
     Tile,
     finish_streaming,
@@ -107,10 +108,13 @@ def aim(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def copy_tiles(job: cython.pointer[Job], first: int64_t, stop: int64_t) -> cython.void:
+def copy_tiles(
+    job: cython.pointer[Job], scratch: cython.pointer[Scratch], first: int64_t, stop: int64_t
+) -> cython.void:
     """Each tile is copied while the next one's source is fetched."""
-    sides = cython.declare(Side[4])
+    sides: cython.pointer[Side] = scratch.sides
     tiles = cython.declare(Tile[2])
+    tiles[0].scratch = tiles[1].scratch = scratch
     place = cython.declare(int64_t[MAX_LOOPS])
     sides[0].first = sides[1].first = sides[2].first = sides[3].first = -1
     offsets: Axis = locate(job.loops, job.rank, first, place)

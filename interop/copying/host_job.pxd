@@ -95,7 +95,13 @@ cdef struct Ahead:  # walks the source rows of the next tile, a cache line at a 
     int64_t row
     int64_t done
 
+cdef struct Scratch:  # one thread's working memory, which is too much for a small stack
+    char buffer[BUFFER_BYTES]
+    int64_t buffered[STRIP_ROWS]  # the offset of each row in `buffer`
+    Side sides[4]
+
 cdef struct Tile:
+    Scratch* scratch
     char* dst
     char* src
     Side* x

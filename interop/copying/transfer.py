@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from interop.copying import _host, _launch
 from interop.copying.strided import StridedCopy
-from interop.device import PINNED
+from interop.device import CPU, PINNED
 from interop.devices import cuda, memory, ordering
 from interop.errors import UnsupportedError
 from interop.stream import Stream
@@ -56,14 +56,18 @@ def _pieces(gather: StridedCopy, limit: int) -> Iterator[StridedCopy]:
             )
 
 
-def _is_pinned(gather: StridedCopy) -> bool:
+def _kinds_of_memory(gather: StridedCopy) -> set[int]:
     locate = cuda.runtime().locate
-    return PINNED in (locate(gather.src).type, locate(gather.src + gather.run - 1).type)
+    return {locate(gather.src).type, locate(gather.src + gather.run - 1).type}
 
 
 def _is_large_pinned_block(gather: StridedCopy) -> bool:
     """Whether the GPU should reach the host memory itself. Staging would block the host too."""
-    return not gather.axes and gather.run > memory.STAGING_BYTES and _is_pinned(gather)
+    return (
+        not gather.axes
+        and gather.run > memory.STAGING_BYTES
+        and _kinds_of_memory(gather) == {PINNED}
+    )
 
 
 def _is_small_block(gather: StridedCopy) -> bool:
@@ -94,7 +98,8 @@ def upload(copy: StridedCopy, stream: Stream) -> None:
     _refuse_capture(stream)
     gather, scatter = _through_source_order(copy)
     block, temporary = _landing(scatter, gather.nbytes, stream)
-    if _is_small_block(gather) and not _is_pinned(gather):
+    # From memory that CUDA knows, the driver would read later.
+    if _is_small_block(gather) and _kinds_of_memory(gather) == {CPU}:
         cuda.memcpy(block, gather.src, gather.run, stream)
     elif _is_large_pinned_block(gather):
         cuda.memcpy(block, gather.src, gather.run, stream)

@@ -4,6 +4,7 @@ Pools reuse a freed block at once, in the order of one stream. Memory that other
 waits here instead, and is let go by later calls: a deleter may run where CUDA calls are forbidden.
 """
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Collection
@@ -28,6 +29,8 @@ class _Hold(NamedTuple):
 # While these two are empty, `release_finished` has nothing to do.
 arrivals: deque[_Hold] = deque()  # appended to without the lock, from any thread
 waiting: dict[Stream, deque[tuple[object, _Hold]]] = {}  # each after its event
+# Not in each lease, or the collector would finalise an owner together with a lease in a cycle.
+_leased: dict[int, _Hold] = {}
 _quarantined: list[_Hold] = []  # until their devices are synchronised
 _held_bytes = 0
 _lock = threading.Lock()
@@ -36,17 +39,20 @@ _lock = threading.Lock()
 class Lease:
     """Stands in for a tensor's owner, and remembers the streams that the tensor was lent to."""
 
-    __slots__ = ("_hold", "_streams")
+    __slots__ = ("_streams",)
 
     def __init__(self, owner: object, device: int, nbytes: int) -> None:
         self._streams: set[Stream | None] = set()
-        self._hold = _Hold(owner, device, max(nbytes, _LEAST_CHARGE), self._streams)
+        _leased[id(self)] = _Hold(owner, device, max(nbytes, _LEAST_CHARGE), self._streams)
 
     def lend(self, stream: Stream | None) -> None:
         self._streams.add(stream if stream is not None and stream.lasts else None)
 
-    def __del__(self, arrivals: deque[_Hold] = arrivals) -> None:  # globals are gone at exit
-        arrivals.append(self._hold)
+    # The defaults outlive the module's globals at exit.
+    def __del__(
+        self, arrivals: deque[_Hold] = arrivals, leased: dict[int, _Hold] = _leased
+    ) -> None:
+        arrivals.append(leased.pop(id(self)))
 
 
 def hold_until(event: object, stream: Stream, kept: object, nbytes: int) -> None:
@@ -100,11 +106,13 @@ def _take_finished() -> list[_Hold]:
 def _admit(hold: _Hold) -> int:
     """Queue a hold behind the work now in each of its streams. Returns the bytes to count."""
     events = {}
-    for stream in hold.streams:
-        if stream is None or (hold.event is None and cuda.is_capturing(stream)):
-            _quarantined.append(hold)
-            return hold.nbytes
-        events[stream] = hold.event or cuda.record(stream)
+    with contextlib.suppress(RuntimeError):  # a stream that is no longer good must not block others
+        for stream in hold.streams:
+            if stream is not None and (hold.event or not cuda.is_capturing(stream)):
+                events[stream] = hold.event or cuda.record(stream)
+    if len(events) < len(hold.streams):
+        _quarantined.append(hold)
+        return hold.nbytes
     for stream, event in events.items():
         waiting.setdefault(stream, deque()).append((event, hold))
     return hold.nbytes * len(events)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from interop.devices import cuda, holds
+from interop.errors import UnsupportedError
 from interop.stream import Stream
 
 
@@ -16,7 +17,8 @@ class Memory(Protocol):
     _home: Stream | None  # the producer writes, and its pool reuses the block, in this order
 
     @property
-    def storage_nbytes(self) -> int: ...
+    def _kept_nbytes(self) -> int:
+        """What holding the owner keeps from its pool, as far as is known."""
 
 
 def _others(stream: Stream, memories: Iterable[Memory]) -> list[Stream]:
@@ -47,6 +49,12 @@ def before_use(stream: Stream, memories: Sequence[Memory]) -> None:
 @contextlib.contextmanager
 def copying(stream: Stream, memories: Sequence[Memory]) -> Iterator[None]:
     """Queue a copy on `stream` inside this, and no other stream's work can race with it."""
+    feeding = [memory._ready for memory in memories if memory._ready is not stream]
+    if any(map(cuda.is_capturing, feeding)) and not cuda.is_capturing(stream):
+        raise UnsupportedError(
+            "this copy's tensors belong to a graph capture, and its stream does not, so the graph "
+            "would lack it; leave stream= out, or pass the capturing stream"
+        )
     before_use(stream, memories)
     try:
         yield
@@ -64,7 +72,7 @@ def _after_copy(stream: Stream, memories: Sequence[Memory]) -> None:
     for other in others:
         cuda.wait(other, event)
     if foreign and not cuda.is_capturing(stream):
-        holds.hold_until(event, stream, foreign, sum(memory.storage_nbytes for memory in foreign))
+        holds.hold_until(event, stream, foreign, sum(memory._kept_nbytes for memory in foreign))
 
 
 def hand_over(memory: Memory, stream: Stream | None) -> None:
@@ -74,7 +82,7 @@ def hand_over(memory: Memory, stream: Stream | None) -> None:
     # Without a runtime the memory can only be described, and a hold would never end.
     if (stream is None or stream is not memory._home) and cuda.available():
         if not isinstance(memory._owner, holds.Lease):
-            memory._owner = holds.Lease(memory._owner, memory._ready.device, memory.storage_nbytes)
+            memory._owner = holds.Lease(memory._owner, memory._ready.device, memory._kept_nbytes)
         memory._owner.lend(stream)
 
 

@@ -56,6 +56,7 @@ def read_plain(x: object) -> View:
     if is_neg(x) or (view.element.is_complex and is_conj(x)):
         view.flags |= LAZY
     if view.on_gpu():
+        view._owner_nbytes = room
         view._ready = view._home = current_stream(view.device_id)
     return view
 

@@ -14,7 +14,7 @@ from interop.protocols import WorkStream
 from interop.stream import Stream
 
 Sizes = tuple[int, ...]
-_BEYOND_NUMPY = {"bfloat16"} if int(cupy.__version__.partition(".")[0]) >= 14 else set()
+_BEFORE_14 = int(cupy.__version__.partition(".")[0]) < 14
 
 
 def _read(x: Any, work_stream: WorkStream) -> View:
@@ -31,6 +31,7 @@ def _read(x: Any, work_stream: WorkStream) -> View:
         in_bytes=True,
         swapped=not dtype.isnative,
     )
+    view._owner_nbytes = data.mem.size
     view._ready = view._home = cuda.default_stream(index)
     return view
 
@@ -58,7 +59,8 @@ FRAMEWORK = Framework(
     read=_read,
     wrap=_wrap,
     needs=Needs(
-        dtypes=dtypes.STANDARD | _BEYOND_NUMPY,
+        dtypes=dtypes.STANDARD if _BEFORE_14 else dtypes.STANDARD | {"bfloat16"},
+        ranks=range(33 if _BEFORE_14 else 65),
         layouts="any",
         canonical=False,
         host_align=None,

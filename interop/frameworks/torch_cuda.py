@@ -8,7 +8,7 @@ import torch
 
 from interop.dtypes import DType
 from interop.errors import UnsupportedError
-from interop.stream import LEGACY, PER_THREAD, Stream, stream_on
+from interop.stream import LEGACY, PER_THREAD, Stream, read_stream, stream_on
 
 Sizes = tuple[int, ...]
 
@@ -34,9 +34,7 @@ def _start() -> Callable[[int], int]:
 
 @functools.lru_cache(maxsize=512)
 def _current(device: int, handle: int) -> Stream:
-    # torch never destroys the streams of its pool. An external one has its handle for an id.
-    stream = torch.cuda.current_stream(device)
-    return stream_on(device, handle, None if stream.stream_id == handle else stream)
+    return stream_on(device, *read_stream(torch.cuda.current_stream(device)))
 
 
 def current_stream(device: int) -> Stream:

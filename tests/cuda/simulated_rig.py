@@ -154,7 +154,7 @@ class Cupy(Library):
     target = "cupy"
 
     def make(self, pointer, shape, strides, dtype, device, owner):
-        memory = cupy.cuda.UnownedMemory(pointer, 0, owner, device)
+        memory = cupy.cuda.UnownedMemory(pointer, getattr(owner, "nbytes", 0), owner, device)
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
     def strided(self, x):

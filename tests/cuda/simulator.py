@@ -45,7 +45,7 @@ class Queue:
 
 class Block:
     def __init__(self, gpu, address, nbytes, pool, queue):
-        self.address = address
+        self.address, self.nbytes = address, nbytes
         gpu.live += nbytes
         weakref.finalize(self, gpu.free, address, nbytes, pool, queue).atexit = False
 

@@ -203,3 +203,11 @@ def test_memory_stays_flat(rig, target):
     rig.finish()
     interop.release_memory()
     assert rig.live_bytes() <= before
+
+
+def test_the_host_may_overwrite_managed_memory_that_it_uploaded(rig):
+    host = interop.to(rig.cupy.managed(VALUES), "numpy")
+    rig.keep_busy(rig.stream("legacy"))
+    uploaded = interop.to(host, "cupy")
+    host[:] = -1
+    np.testing.assert_array_equal(rig.cupy.read_late(uploaded)(), VALUES)

@@ -1,5 +1,6 @@
 """No consumer reads too early, and no producer overwrites or reuses memory too soon."""
 
+import gc
 import itertools
 import threading
 
@@ -277,3 +278,41 @@ def test_a_view_on_another_stream_follows_its_producers_later_writes(rig, copy):
     source = rig.cupy.late(newer := fresh_values())
     interop.copy_into(managed, source)
     np.testing.assert_array_equal(interop.to(view, "numpy", copy=copy), newer)
+
+
+def test_a_captured_copy_into_another_librarys_tensor(rig):
+    values, newer = fresh_values(), fresh_values()
+    source, into, outside = rig.torch.late(values), rig.cupy.late(-values), rig.stream("user")
+    interop.copy_into(into, source)
+    with rig.cupy.on(rig.stream("user")):
+        interop.to(source, "cupy")  # leaves a hold
+    with rig.capture() as replay:
+        interop.copy_into(into, source)
+        with pytest.raises(interop.UnsupportedError, match="capture"):
+            interop.to(source, "cupy", copy=True)
+        with pytest.raises(interop.UnsupportedError, match="capture"):
+            interop.copy_into(into, source, stream=outside)
+    interop.copy_into(source, newer)
+    replay()
+    np.testing.assert_array_equal(rig.cupy.read_late(into)(), newer)
+
+
+def test_copy_into_the_same_memory_still_orders(rig):
+    with rig.torch.on(rig.stream("user")), rig.cupy.on(rig.stream("user")):
+        tensor, newer = rig.torch.late(fresh_values()), fresh_values()
+        shared, source = interop.to(tensor, "cupy"), rig.torch.late(newer)
+        interop.copy_into(tensor, source)
+        interop.copy_into(shared, tensor)
+        np.testing.assert_array_equal(rig.cupy.read_late(shared)(), newer)
+
+
+def test_a_result_that_dies_in_a_cycle_is_still_held(rig):
+    values = fresh_values()
+    with rig.cupy.on(rig.stream("user")):
+        cycle = [interop.to(rig.torch.late(values), "cupy")]
+        seen = rig.cupy.read_late(cycle[0], delay=True)
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    rig.torch.churn(values)
+    np.testing.assert_array_equal(seen(), values)

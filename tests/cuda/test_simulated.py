@@ -191,3 +191,33 @@ def test_index_width_follows_the_byte_extent(simulated):
     interop.copy_into(view, VALUES[0, :2])
     np.testing.assert_array_equal(interop.to(interop.compact(view), "numpy"), VALUES[0, :2])
     simulated.gpu.abandoned = True
+
+
+def test_a_small_view_counts_for_its_whole_block(simulated, monkeypatch):
+    monkeypatch.setattr(holds, "BYTE_CAP", 8 << 20)
+    values = np.zeros(1 << 20, np.float32)
+    for _ in range(12):
+        whole = simulated.cupy.late(values)
+        interop.to(type(whole)((1,), whole.dtype, whole.data), simulated.jax.target, copy=False)
+        assert simulated.gpu.live <= holds.BYTE_CAP + values.nbytes
+
+
+def test_a_stream_that_fails_does_not_block_later_calls(simulated, monkeypatch):
+    def refuse(stream):
+        raise RuntimeError("invalid resource handle")
+
+    other, before = simulated.torch.late(VALUES), simulated.gpu.live
+    shared = interop.to(simulated.torch.late(VALUES), "cupy", stream=simulated.stream("user"))
+    monkeypatch.setattr(simulated.gpu, "record", refuse)
+    del shared
+    interop.view(other)
+    assert simulated.gpu.live > before
+    assert interop.release_memory()
+    assert simulated.gpu.live == before
+
+
+def test_a_stream_of_another_device_is_refused(simulated):
+    stream = simulated.stream("user", 1)
+    stream.device_id = 1
+    with pytest.raises(interop.ArgumentError, match="cuda:1"):
+        interop.to(simulated.torch.late(VALUES), "cupy", stream=stream)
