@@ -285,11 +285,17 @@ def pick(
     The source is prefetched `lead` bytes on, unless that is 0.
     """
     steps: int64_t = pattern.steps
+    # After one period, a long row goes on from a step at which its stores are aligned.
+    aligned: int64_t = 0
+    if VECTOR == 64 and along.size * along.dst >= 8192:
+        while aligned < steps and cython.cast(uintptr_t, dst + aligned * along.dst) % VECTOR:
+            aligned += 1
     done: int64_t = 0
     while done < along.size:
         done = min(done, along.size - steps)
+        most: int64_t = 1 if aligned else 32
         period: Axis = Axis(
-            min(32, (along.size - done) // steps), steps * along.dst, steps * along.src
+            min(most, (along.size - done) // steps), steps * along.dst, steps * along.src
         )
         to: cython.p_char = dst + done * along.dst
         start: cython.p_char = src + done * along.src
@@ -303,7 +309,8 @@ def pick(
             pick_periods(to, start, period, pattern, 4, lead)
         else:
             pick_periods(to, start, period, pattern, pattern.windows, lead)
-        done += period.size * steps
+        done = aligned or done + period.size * steps
+        aligned = 0
 
 
 @cython.cfunc
@@ -317,7 +324,7 @@ def transpose_square(rows: cython.pointer[Vector], word: Word) -> cython.void:
     zipped = cython.declare(Vector[16])
     row: cython.int
     _round: cython.int
-    for _round in range(4 if width == 1 else 3 if width == 2 else 2 if width == 4 else 1):
+    for _round in range(4 if width == 1 else 3 if width == 2 else 2 if width == 4 else half):
         for row in range(half):
             zipped[2 * row] = zip_low(rows[row], rows[row + half], width)
             zipped[2 * row + 1] = zip_high(rows[row], rows[row + half], width)
@@ -555,8 +562,10 @@ def copy_tile(job: cython.pointer[Job], tile: cython.pointer[Tile]) -> cython.vo
         transpose(tile, job.reach, W2)
     elif job.run == 4:
         transpose(tile, job.reach, W4)
-    else:
+    elif job.run == 8:
         transpose(tile, job.reach, W8)
+    else:
+        transpose(tile, job.reach, W16)
 
 
 def entry():

@@ -129,7 +129,7 @@ def plan_transpose(
     """Grow a side that is contiguous in each tensor, the shorter first. 0 if that fails."""
     run: int64_t = copy.run
     if (
-        run > 8
+        run > 16
         or run & (run - 1)
         or (copy.rank and is_fill(copy) and copy.axes[0].size * run >= 64)
     ):

@@ -31,6 +31,7 @@ ctypedef fused Word:
     uint16_t
     uint32_t
     uint64_t
+    Lane
 
 ctypedef fused Unit:
     uint8_t
