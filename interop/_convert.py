@@ -205,6 +205,9 @@ def prepare(x: object, origin: Adapter, goal: Adapter, request: Request) -> obje
     if own and is_as_asked(x, source, goal, request):
         return ITSELF if request.explaining else x
     check_autograd(x, source, origin, request)
+    unusual: cython.bint = source.flags & (LAZY | SWAPPED | BYTE_STRIDES) or source.on_gpu()
+    if goal is UNATTACHED and not (unusual or request.order):  # the common `view`
+        return source
     if source.element.code.bits < 8:
         source = subbyte.relabelled(source, goal.framework.needs.sub_byte)
     decision = cython.declare(Decision)

@@ -52,12 +52,21 @@ WIDEST = cython.declare(Vector)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def move(dst: cython.p_char, src: cython.p_char, run: int64_t, unit: Unit) -> cython.void:
+def move(dst: cython.p_char, src: cython.p_char, run: int64_t, lead: int64_t, unit: Unit) -> cython.void:
     """Move a run of one to two units, or of any number if they are vectors."""
     width: int64_t = cython.sizeof(unit)
     done: int64_t = 0
-    if width == VECTOR and run > 32 * VECTOR:
+    if width == VECTOR == 16 and run > 512:
         memcpy(dst, src, run)
+        return
+    if width == 64 and run >= 512:  # aligned stores, and a head start on the next run
+        memcpy(dst, src, 64)
+        done = 64 - (cython.cast(uintptr_t, dst) & 63)
+        while done + 64 < run:
+            prefetch(src + done + lead)
+            memcpy(dst + done, src + done, 64)
+            done += 64
+        memcpy(dst + run - 64, src + run - 64, 64)
         return
     while width >= 16 and done + 2 * width < run:
         memcpy(dst + done, src + done, width)
@@ -81,13 +90,14 @@ def move_all(
 ) -> cython.void:
     index: int64_t
     _row: int64_t
+    lead: int64_t = along.src if run <= 16384 else 2048
     for _row in range(outer.size):
         if table:
             for index in range(along.size):
-                move(dst + table.dst[index], src + table.src[index], run, unit)
+                move(dst + table.dst[index], src + table.src[index], run, 0, unit)
         else:
             for index in range(along.size):
-                move(dst + index * along.dst, src + index * along.src, run, unit)
+                move(dst + index * along.dst, src + index * along.src, run, lead, unit)
         dst += outer.dst
         src += outer.src
 

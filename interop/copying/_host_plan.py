@@ -50,7 +50,7 @@ def plan_job(
     for index in range(copy.rank):
         job.src_end += max(0, (copy.axes[index].size - 1) * copy.axes[index].src)
         nbytes *= copy.axes[index].size
-    job.reach = CACHED if nbytes < CACHED_BYTES else PREFETCHED
+    job.reach = CACHED if nbytes < (4 if copy.run >= 64 else 1) * CACHED_BYTES else PREFETCHED
     if nbytes >= STREAMING_BYTES:
         job.reach = STREAMED
 

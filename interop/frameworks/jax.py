@@ -49,7 +49,6 @@ def _read_publicly(x: Any, work_stream: WorkStream) -> View:
         ) from error
 
 
-@functools.lru_cache(maxsize=64)
 def _place_of(sharding: Any) -> Device | None:
     """The one device whose own memory holds such arrays, if it is the host or a CUDA GPU."""
     if sharding.num_devices > 1:
@@ -61,10 +60,19 @@ def _place_of(sharding: Any) -> Device | None:
     return Device(CUDA, device.local_hardware_id) if on_cuda else None
 
 
+# The last sharding seen, and its place: a sharding is slow to hash.
+_last: tuple[object, Device | None] = (None, None)
+
+
 def _read(x: Any, work_stream: WorkStream) -> View:
+    global _last
     private = _private()
     try:
-        place = None if private is None or x.is_deleted() else _place_of(x.sharding)
+        sharding, place = _last
+        if private is None or x.is_deleted():
+            place = None
+        elif x.sharding is not sharding:
+            _, place = _last = x.sharding, _place_of(x.sharding)
         if place is HOST:
             return read_capsule(private.buffer_to_dlpack_managed_tensor(x))
         if place is not None:
