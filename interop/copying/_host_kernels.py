@@ -52,7 +52,9 @@ WIDEST = cython.declare(Vector)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def move(dst: cython.p_char, src: cython.p_char, run: int64_t, lead: int64_t, unit: Unit) -> cython.void:
+def move(
+    dst: cython.p_char, src: cython.p_char, run: int64_t, lead: int64_t, unit: Unit
+) -> cython.void:
     """Move a run of one to two units, or of any number if they are vectors."""
     width: int64_t = cython.sizeof(unit)
     done: int64_t = 0

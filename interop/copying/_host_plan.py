@@ -73,6 +73,13 @@ def plan_job(
         if index < copy.rank and not used >> index & 1:
             job.loops[job.rank] = copy.axes[index]
             job.rank += 1
+    job.y_loop = 0
+    if job.kernel == TRANSPOSE and job.reach == STREAMED:
+        # The result is not cached anyway, so the source's rows are followed instead.
+        along_x: Axis = job.loops[job.x_loop]
+        for index in range(job.x_loop, 0, -1):
+            job.loops[index] = job.loops[index - 1]
+        job.loops[0], job.x_loop, job.y_loop = along_x, 0, 1
     job.tiles = 1
     for index in range(job.rank):
         job.tiles *= job.loops[index].size

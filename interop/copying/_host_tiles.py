@@ -102,7 +102,9 @@ def aim(
     tile.dst, tile.src = job.dst + offsets.dst, job.src + offsets.src
     tile.x, tile.y = sides, sides + 1
     enter_tile(tile.x, cython.address(job.x), place[job.x_loop], True)
-    enter_tile(tile.y, cython.address(job.y), place[0], job.blocked or job.kernel == GATHER)
+    enter_tile(
+        tile.y, cython.address(job.y), place[job.y_loop], job.blocked or job.kernel == GATHER
+    )
 
 
 @cython.cfunc

@@ -124,7 +124,8 @@ cdef struct Job:  # tiles of x by y, y being the destination's fastest axes
     Group y
     int64_t tiles
     int rank
-    int x_loop  # which of `loops` counts the tiles along x; loop 0 counts those along y
+    int x_loop  # which of `loops` counts the tiles along x
+    int y_loop
     Axis loops[MAX_LOOPS]
     Pattern pattern
 
