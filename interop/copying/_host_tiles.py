@@ -72,20 +72,22 @@ def enter_tile(
         return
     place = cython.declare(int64_t[MAX_GROUP])
     offsets: Axis = locate(group.axes, group.rank, side.first, place)
-    index: int64_t
-    if group.rank == 1:
-        step: Axis = group.axes[0]
-        for index in range(side.count):
-            side.dst[index] = offsets.dst + index * step.dst
-            side.src[index] = offsets.src + index * step.src
-        last: int64_t = side.src[side.count - 1]
-        side.low, side.high = min(offsets.src, last), max(offsets.src, last)
-        return
+    step: Axis = group.axes[0] if group.rank else Axis(1, 0, 0)
     side.low = side.high = offsets.src
-    for index in range(side.count):
-        side.dst[index], side.src[index] = offsets.dst, offsets.src
-        side.low, side.high = min(side.low, offsets.src), max(side.high, offsets.src)
-        advance(group.axes, group.rank, place, cython.address(offsets))
+    start: int64_t = place[0] if group.rank else 0
+    done: int64_t = 0
+    index: int64_t
+    while done < side.count:  # a run of the fastest axis at a time
+        count: int64_t = min(step.size - start, side.count - done)
+        for index in range(count):
+            side.dst[done + index] = offsets.dst + index * step.dst
+            side.src[done + index] = offsets.src + index * step.src
+        last: int64_t = offsets.src + (count - 1) * step.src
+        side.low, side.high = min(side.low, offsets.src, last), max(side.high, offsets.src, last)
+        offsets.dst -= start * step.dst
+        offsets.src -= start * step.src
+        advance(group.axes + 1, group.rank - 1, place + 1, cython.address(offsets))
+        done, start = done + count, 0
 
 
 @cython.cfunc
