@@ -1,12 +1,14 @@
 """Layouts, transfers and kinds of memory, through the public calls."""
 
 import pickle
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import interop
+from interop.check import Export
 from interop.devices import memory
 from tests.support.layouts import ELEMENTS, random_copy
 
@@ -211,3 +213,46 @@ def test_the_host_may_overwrite_managed_memory_that_it_uploaded(rig):
     uploaded = interop.to(host, "cupy")
     host[:] = -1
     np.testing.assert_array_equal(rig.cupy.read_late(uploaded)(), VALUES)
+
+
+def test_a_batch_of_one_is_row_major_whatever_its_stride(rig):
+    image = np.lib.stride_tricks.as_strided(VALUES, (1, 3, 8, 8), (4, 256, 32, 4))
+    tensor = rig.torch.late(image)
+    strict = interop.to(tensor, "dlpack", copy=False)
+    assert (strict.strides, strict.ptr) == ((192, 64, 8, 1), rig.torch.pointer(tensor))
+
+
+def test_int32_stays_on_its_device(rig):
+    capsule = rig.cupy.export(rig.cupy.late(np.arange(3, dtype=np.int32)), 1)
+    assert str(interop.view(interop.to(capsule, rig.jax.target)).device) == "cuda:0"
+
+
+def test_a_read_only_cuda_array_interface_is_copied_for_a_writer(rig):
+    tensor = rig.cupy.late(VALUES)
+    interface = {"shape": VALUES.shape, "typestr": "<f4", "data": (tensor.data.ptr, True)}
+    holder = SimpleNamespace(__cuda_array_interface__={**interface, "version": 3, "stream": 1})
+    rig.torch.scribble(interop.to(holder, rig.torch.target))
+    np.testing.assert_array_equal(rig.cupy.read_late(tensor)(), VALUES)
+    shared = interop.to(holder, rig.torch.target, readonly=True)
+    assert rig.torch.pointer(shared) == tensor.data.ptr
+
+
+@pytest.mark.parametrize(
+    ("values", "strides"),
+    [(VALUES[:2, :3].copy(), None), (VALUES[:3, :4].copy().T[::-1], (2**62 - 1, 4))],
+    ids=["null strides", "CuPy's unsigned strides"],
+)
+def test_capsules_as_cudf_and_cupy_make_them(rig, values, strides):
+    tensor = rig.cupy.late(values)
+    export = Export(tensor.data.ptr, values.shape, strides, device=(2, 0), owner=tensor)
+    np.testing.assert_array_equal(
+        rig.cupy.read_late(interop.to(export.capsule(), "cupy"))(), values
+    )
+
+
+@pytest.mark.parametrize("target", ["numpy", "torch", "jax"])
+def test_a_pinned_capsule_is_shared_on_the_host(rig, target):
+    pinned = rig.pinned(VALUES)
+    export = Export(pinned.ctypes.data, pinned.shape, device=(3, 0), owner=pinned)
+    shared = np.asarray(interop.to(export.capsule(), target, copy=False))
+    assert (shared.ctypes.data, shared.tolist()) == (pinned.ctypes.data, VALUES.tolist())
