@@ -36,6 +36,8 @@ def check_files() -> None:
     suffixes = tuple(importlib.machinery.EXTENSION_SUFFIXES)
     compiled = [path for path in package.rglob("_*") if path.name.endswith(suffixes)]
     require(compiled, "no compiled module is installed")
+    # The second build of the host kernels has no source or stub of its own.
+    compiled = [path for path in compiled if not path.name.startswith("_wide_kernels.")]
     stubs = [path.with_name(path.name.partition(".")[0] + ".pyi") for path in compiled]
     for path in (package / "py.typed", package / "bench/counts/tracer.cpp", CUDA_SOURCE, *stubs):
         require(path.exists(), f"{path} is not installed")
