@@ -33,7 +33,6 @@ from cython.cimports.interop._view import (
     BYTE_STRIDES,
     FRESH,
     INLINE_RANK,
-    LAZY,
     MOST_NESTED,
     NATIVE,
     PROMISED,
@@ -299,9 +298,6 @@ class View:
     def _below(self):
         """The bytes of storage before the first element."""
         return -self.start
-
-    def _mark_lazy(self):
-        self.flags |= LAZY
 
     @property
     def _unsafe_to_share(self):
