@@ -29,13 +29,13 @@ from cython.cimports.interop._strides import (
     sort_axes,
 )
 from cython.cimports.interop._view import (
-    BYTE_STRIDES,
     FRESH,
     LAZY,
     NATIVE,
     PROMISED,
     READ_ONLY,
     SWAPPED,
+    UNVIEWABLE,
     VETTED,
     View,
     allocate,
@@ -173,7 +173,7 @@ def stream_for(
 def is_as_asked(x: object, source: View, goal: Adapter, request: Request) -> cython.bint:
     """Whether a tensor of the target's own can come back as it is."""
     traits: cython.int = source.measured.traits
-    if request.copying == ALWAYS or source.flags & (LAZY | SWAPPED | BYTE_STRIDES):
+    if request.copying == ALWAYS or source.flags & UNVIEWABLE:
         return False
     if traits & request.order != request.order or (request.canonical and not traits & CANONICAL):
         return False
@@ -205,7 +205,7 @@ def prepare(x: object, origin: Adapter, goal: Adapter, request: Request) -> obje
     if own and is_as_asked(x, source, goal, request):
         return ITSELF if request.explaining else x
     check_autograd(x, source, origin, request)
-    unusual: cython.bint = source.flags & (LAZY | SWAPPED | BYTE_STRIDES) or source.on_gpu()
+    unusual: cython.bint = source.flags & UNVIEWABLE or source.on_gpu()
     if goal is UNATTACHED and not (unusual or request.order):  # the common `view`
         return source
     if source.element.code.bits < 8:

@@ -49,12 +49,12 @@ def move(dst: View, src: View, stream: object, batches: dict | None) -> cython.i
     """
     if dst.measured.size == 0:
         return 0
+    if dst.on_gpu() != src.on_gpu() or (dst.on_gpu() and dst.device_id != src.device_id):
+        return cross_devices(dst, src, stream)
     copy = cython.declare(Copy)
     describe_copy(cython.address(copy), dst, src)
-    if not (dst.on_gpu() or src.on_gpu()):
+    if not dst.on_gpu():
         return copy_on_host(cython.address(copy))
-    if not (dst.on_gpu() and src.on_gpu() and dst.device_id == src.device_id):
-        return cross_devices(dst, src, stream)
     if batches is not None:
         launches, views = batches.get(stream) or batches.setdefault(stream, ({}, []))
         # A view that is in order needs nothing but to stay alive until the launch.

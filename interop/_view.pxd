@@ -25,6 +25,7 @@ cdef enum ViewFlag:
     LAZY = 16  # the memory lacks a conjugation or negation
     SWAPPED = 32  # foreign byte order
     BYTE_STRIDES = 64  # strides count bytes, because they are not whole elements
+    UNVIEWABLE = LAZY | SWAPPED | BYTE_STRIDES
 
 @cython.final
 cdef class Element:
