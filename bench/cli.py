@@ -64,7 +64,8 @@ def _print_counts(options: argparse.Namespace) -> None:
     if not counts.has_compiler():
         raise ValueError("counting runs the kernels' source on the host; install g++")
     chosen = _selection(options, Host(options.seed), {})
-    print(counts.table(case for _, case in chosen.cases(256 * MIB)))
+    for line in counts.table(case for _, case in chosen.cases(256 * MIB)):
+        print(line)
 
 
 def _selection(options: argparse.Namespace, place: Place, found: dict[str, object]) -> Selection:

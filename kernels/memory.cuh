@@ -45,13 +45,22 @@ INLINE int phase_of(const char* address) {
   return reinterpret_cast<size_t>(address) % ALIGNMENT;
 }
 
-// Returns its argument, which the compiler then keeps in a register instead of deriving the base of
-// shared memory anew for every access.
-INLINE char* keep_in_register(char* shared) {
+// Returns its argument, which the compiler then keeps in a register instead of deriving it anew at
+// every use.
+template <typename T>
+INLINE T opaque(T value) {
 #ifdef __CUDA_ARCH__
-  u32 address = __cvta_generic_to_shared(shared);
-  asm("" : "+r"(address));
-  return static_cast<char*>(__cvta_shared_to_generic(address));
+  if constexpr (sizeof(T) == 8) asm("" : "+l"(value));
+  else asm("" : "+r"(value));
+#endif
+  return value;
+}
+
+// The same for a pointer to shared memory, which takes half the bits.
+template <typename T>
+INLINE T* keep_in_register(T* shared) {
+#ifdef __CUDA_ARCH__
+  return static_cast<T*>(__cvta_shared_to_generic(opaque(u32(__cvta_generic_to_shared(shared)))));
 #else
   return shared;
 #endif
@@ -148,13 +157,15 @@ INLINE void store_piece(char* chunk, Vector value, Part& part) {
 }
 
 // Aligned pieces that grow to 8 bytes, then shrink again, cover any part short of a whole chunk.
+// Returns what is left of the part.
 template <int BYTES>
-INLINE void store_pieces(char* chunk, Vector value, Part& part) {
+INLINE Part store_pieces(char* chunk, Vector value, Part part) {
   if constexpr (BYTES < 8) {
     if (part.first & BYTES) store_piece<BYTES>(chunk, value, part);
-    store_pieces<2 * BYTES>(chunk, value, part);
+    part = store_pieces<2 * BYTES>(chunk, value, part);
   }
   store_piece<BYTES>(chunk, value, part);
+  return part;
 }
 
 // Writes a part of a chunk, whose ends are multiples of GRAIN, and leaves the rest untouched.

@@ -10,6 +10,11 @@
 #include "rows.cuh"
 #elif defined(TILE)
 #include "tile.cuh"
+#if SKEW
+#include "skewed_tile.cuh"
+#else
+#include "aligned_tile.cuh"
+#endif
 #elif defined(BOX)
 #include "box.cuh"
 #elif defined(UNPACK)

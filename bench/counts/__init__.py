@@ -2,7 +2,16 @@
 
 from .host_kernel import has_compiler
 from .strided import Copy, Strided
-from .table import Counts, count, table
+from .table import Counts, count, count_instructions, table
 from .transposes import read_transposes
 
-__all__ = ["Copy", "Counts", "Strided", "count", "has_compiler", "read_transposes", "table"]
+__all__ = [
+    "Copy",
+    "Counts",
+    "Strided",
+    "count",
+    "count_instructions",
+    "has_compiler",
+    "read_transposes",
+    "table",
+]

@@ -10,4 +10,7 @@ parser = argparse.ArgumentParser(prog="python -m interop.bench.counts")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--cases", type=Path, help="a JSON list of transposes, instead of the classes")
 arguments = parser.parse_args()
-print(table(read_transposes(arguments.cases) if arguments.cases else draw(arguments.seed, 1 << 28)))
+for line in table(
+    read_transposes(arguments.cases) if arguments.cases else draw(arguments.seed, 1 << 28)
+):
+    print(line)

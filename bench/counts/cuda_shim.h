@@ -41,6 +41,10 @@ __forceinline__ int min(int a, int b) { return a < b ? a : b; }
 __forceinline__ int max(int a, int b) { return a > b ? a : b; }
 __forceinline__ unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
 
+__forceinline__ unsigned __umulhi(unsigned a, unsigned b) {
+  return static_cast<unsigned long long>(a) * b >> 32;
+}
+
 __forceinline__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (static_cast<unsigned long long>(high) << 32 | low) >> shift % 32;
 }

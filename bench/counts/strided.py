@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from interop.copying._axes import simplify
 from interop.copying.cuda_plan import Launch, plan
+from interop.copying.cuda_plan.elements import Axis
 from interop.copying.cuda_plan.tuning import DEFAULT_TUNING, Tuning
 
 from ..cases import Case
@@ -81,19 +82,22 @@ class Copy:
         """The other way: the case is the destination of a row-major source."""
         return cls(Strided.of(case), Strided.row_major(case.shape, case.itemsize))
 
-    def launches(self) -> list[Launch]:
-        """The plan, with offsets that count from the starts of the two buffers."""
+    def normal_form(self) -> tuple[tuple[int, tuple[Axis, ...], int, int], int, int]:
+        """What the planner takes, and where that starts in each of the two buffers."""
         dst, src = self.dst, self.src
         run, axes, dst_start, src_start = simplify(
             dst.shape, dst.strides, src.strides, dst.itemsize
         )
         dst_start, src_start = dst_start + dst.first, src_start + src.first
         phases = (dst.phase + dst_start) % SECTOR, (src.phase + src_start) % SECTOR
+        return (run, axes, *phases), dst_start, src_start
+
+    def launches(self) -> list[Launch]:
+        """The plan, with offsets that count from the starts of the two buffers."""
+        form, dst_start, src_start = self.normal_form()
         return [
             Launch(variant, blocks, dst_start + dst_offset, src_start + src_offset, params)
-            for variant, blocks, dst_offset, src_offset, params in plan(
-                run, axes, *phases, self.tuning
-            )
+            for variant, blocks, dst_offset, src_offset, params in plan(*form, self.tuning)
         ]
 
 

@@ -1,13 +1,22 @@
 """Traces sampled blocks of full-size copies, and compares the totals with the best possible."""
 
 import random
-from collections.abc import Iterable
+import statistics
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from interop.copying.cuda_plan import Launch
+from interop.copying.cuda_plan.box import SCATTERING_BOX
+
 from ..cases import Case
+from . import sass
 from .sectors import SECTOR, fewest_sectors
 from .strided import Copy, Strided, addresses
 from .tracing import Trace, trace
+
+LEAST_SAMPLES, MOST_SAMPLES = 16, 512
+SAMPLING_ERROR = 0.004  # the standard error of the sectors, as a share of them
 
 
 class Counts(NamedTuple):
@@ -27,21 +36,22 @@ class Counts(NamedTuple):
     faults: int  # races, misaligned accesses and accesses outside an extent
 
 
-def count(copy: Copy, samples: int = 8) -> Counts:
+def count(copy: Copy) -> Counts:
     dst, src = copy.dst.reserve(), copy.src.reserve()
     launches = copy.launches()
-    rng = random.Random(launches[0].params)
-    traces = [
-        trace(launch, [rng.randrange(launch.blocks)], addresses(dst), addresses(src))
-        for launch in rng.choices(launches, [launch.blocks for launch in launches], k=samples)
-    ]
+    sample = (
+        trace(launch, [block], addresses(dst), addresses(src))
+        for launch, block in _random_blocks(launches)
+    )
+    traces = list(islice(sample, LEAST_SAMPLES))
+    while len(traces) < MOST_SAMPLES and _sampling_error(traces) > SAMPLING_ERROR:
+        traces += islice(sample, len(traces))
     total = Trace(*map(sum, zip(*traces, strict=True)))
 
-    # Blocks that are all alike may overlap, so their number scales the sample. Otherwise they
-    # share out the bytes, which is the steadier measure.
-    alike = len({each.bytes_stored for each in traces}) == 1
-    blocks = sum(launch.blocks for launch in launches)
-    scale = blocks / samples if alike else copy.dst.nbytes / total.bytes_stored
+    # Blocks share out the bytes, so those scale the sample. A scatter's blocks overlap instead.
+    scale = copy.dst.nbytes / total.bytes_stored
+    if launches[0].variant == SCATTERING_BOX:
+        scale = sum(launch.blocks for launch in launches) / len(traces)
     to_load, to_store = _fewest(copy.src), _fewest(copy.dst)
     return Counts(
         kernel=", ".join(sorted({str(launch.variant) for launch in launches})),
@@ -54,23 +64,57 @@ def count(copy: Copy, samples: int = 8) -> Counts:
     )
 
 
+def count_instructions(copy: Copy, samples: int = 4) -> float:
+    """The sm_90 instructions issued for each 16 bytes read and written, idle lanes included.
+
+    A layout with gaps is credited with the sectors that it touches.
+    """
+    dst, src = copy.dst.reserve(), copy.src.reserve()
+    launches = copy.launches()
+    sample = islice(_random_blocks(launches), samples)
+    issued = statistics.mean(sass.run_block(launch, block, dst, src) for launch, block in sample)
+    moved = (_fewest(copy.src) + _fewest(copy.dst)) * SECTOR / 2
+    return issued * sum(launch.blocks for launch in launches) * 16 / moved
+
+
+def _random_blocks(launches: list[Launch]) -> Iterator[tuple[Launch, int]]:
+    rng = random.Random(launches[0].params)
+    while True:
+        (launch,) = rng.choices(launches, [launch.blocks for launch in launches])
+        yield launch, rng.randrange(launch.blocks)
+
+
+def _sampling_error(traces: list[Trace]) -> float:
+    sectors = [each.sectors_loaded + each.sectors_stored for each in traces]
+    rate = sum(sectors) / sum(each.bytes_stored for each in traces)
+    residuals = [n - rate * each.bytes_stored for n, each in zip(sectors, traces, strict=True)]
+    return float(statistics.stdev(residuals) * len(traces) ** 0.5 / sum(sectors))
+
+
 def _fewest(tensor: Strided) -> float:
     held = fewest_sectors(tensor.shape, tensor.strides, tensor.itemsize, tensor.phase)
     return max(held, tensor.nbytes / SECTOR)
 
 
-def table(cases: Iterable[Case], samples: int = 8) -> str:
-    """The counts of compacting each case, as text."""
-    lines = [
-        "Counts from running the CUDA source on the host, not timings. 1.00 is the best possible.",
-        f"{'class':<17}{'dtype':<11}{'shape':<28}{'kernel':<19}"
-        f"{'sectors':>8}{'loaded':>7}{'stored':>7}{'requested':>10}{'passes':>7}{'faults':>7}",
-    ]
+def table(cases: Iterable[Case]) -> Iterator[str]:
+    """The counts of compacting each case, a line at a time."""
+    yield "Counts from running the CUDA kernels on the host, not timings. 1.00 is the ideal."
+    interprets = sass.has_tools()
+    yield (
+        "Instructions are those of sm_90, for each 16 bytes moved."
+        if interprets
+        else "To count instructions too: pip install 'tensor-interop[cuda12]' nvidia-cuda-nvdisasm"
+    )
+    yield (
+        f"{'class':<17}{'dtype':<11}{'shape':<28}{'kernel':<19}{'sectors':>8}{'loaded':>7}"
+        f"{'stored':>7}{'requested':>10}{'passes':>7}{'faults':>7}{'instructions':>13}"
+    )
     for case in cases:
-        counts = count(Copy.compacting(case), samples)
-        lines.append(
+        copy = Copy.compacting(case)
+        counts = count(copy)
+        instructions = round(count_instructions(copy)) if interprets else "-"
+        yield (
             f"{case.kind:<17}{case.dtype:<11}{'x'.join(map(str, case.shape)):<28}"
             f"{counts.kernel:<19}{counts.sectors:8.2f}{counts.loaded:7.2f}{counts.stored:7.2f}"
-            f"{counts.requested:10.2f}{counts.passes:7.2f}{counts.faults:7}"
+            f"{counts.requested:10.2f}{counts.passes:7.2f}{counts.faults:7}{instructions:>13}"
         )
-    return "\n".join(lines)

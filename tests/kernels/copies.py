@@ -6,10 +6,20 @@ from dataclasses import replace
 
 from interop.bench.cases import draw
 from interop.bench.counts import Copy, Strided
+from interop.copying.cuda_plan import THREADS
+from interop.copying.cuda_plan.box import Boxing
+from interop.copying.cuda_plan.elements import Elements
 from interop.copying.cuda_plan.tuning import DEFAULT_TUNING
 
 # Sends even tiny copies to the wide kernels, where edges are most of the work.
-EAGER = DEFAULT_TUNING._replace(small=0, long_row=16, least_aligned_fill=0.2, least_skewed_fill=0.2)
+EAGER = DEFAULT_TUNING._replace(
+    small=0,
+    long_row=16,
+    least_aligned_fill=0.2,
+    least_skewed_fill=0.2,
+    most_traffic=math.inf,
+    slight_store_traffic=math.inf,
+)
 ITEMSIZES = (1, 1, 2, 2, 4, 4, 8, 16, 3, 6, 12, 24)
 
 
@@ -17,14 +27,20 @@ def benchmark_copies(seed, nbytes):
     return [Copy.compacting(case) for case in draw(seed, nbytes)]
 
 
+def rows_start_on(alignment, copy):
+    sides = copy.dst, copy.src
+    long_strides = [stride for side in sides for stride in side.strides if abs(stride) > 32]
+    return all(n % alignment == 0 for n in (copy.dst.phase, copy.src.phase, *long_strides))
+
+
 def random_copies(seed, count):
     rng = random.Random(seed)
     return [_random_copy(rng) for _ in range(count)]
 
 
-def _random_copy(rng):
+def _random_copy(rng, log_bytes=(6, 18)):
     itemsize, aligned = rng.choice(ITEMSIZES), rng.random() < 0.4
-    shape = _random_shape(rng, max(1, int(2 ** rng.uniform(6, 18)) // itemsize), aligned)
+    shape = _random_shape(rng, max(1, int(2 ** rng.uniform(*log_bytes)) // itemsize), aligned)
     src = _random_layout(rng, shape, itemsize, aligned)
     dst = _random_layout(rng, shape, itemsize, aligned)
     if rng.random() < 0.6:
@@ -95,3 +111,56 @@ def _random_transpose(rng, itemsize, aligned):
 
 def assorted_copies(seed, count):
     return random_copies(seed, count) + random_transposes(seed, count // 8)
+
+
+def random_boxes(seed, count):
+    """Copies for Box at its full size and in slices, which small copies do not get by default."""
+    rng = random.Random(seed)
+    return [replace(_random_copy(rng, (14, 19)), tuning=_boxes_only(rng)) for _ in range(count)]
+
+
+def _boxes_only(rng):
+    return DEFAULT_TUNING._replace(
+        small=0,
+        long_row=1 << 31,
+        least_aligned_fill=2,
+        least_skewed_fill=2,
+        least_boxes=1,
+        box_room=rng.choice([3, 12, 44]) << 10,
+    )
+
+
+def forms_of(copy):
+    """What the copy's box asks of the kernel, if it has one."""
+    launches = copy.launches()
+    if len(launches) > 1 or not launches[0].variant.name.startswith("box"):
+        return set()
+    box = Boxing(Elements.of(*copy.normal_form()[0]), copy.tuning).best_box()
+    shape, deal = box.shape, box.deal
+    forms = {
+        f"{len(shape.ragged)} ragged axes": True,
+        "a ragged scatter": box.sides.scatters and shape.ragged,
+        "a ragged axis that runs backwards": any(
+            box.sides.src.strides[a] < 0 for a in shape.ragged
+        ),
+        "slices of a ragged axis": set(shape.sliced) & set(shape.ragged),
+        "a last slice moved back": any(
+            shape.extents[a] % shape.slice_extents[a] for a in shape.sliced
+        ),
+        "slices of one layer": any(shape.slice_extents[a] == 1 for a in shape.sliced),
+        "twins": deal.twin,
+        "extra steps for every few threads": deal.busiest < deal.period < deal.thread_count,
+        "more runs than threads": max(box.dst.table_bytes, box.src.table_bytes) > 8 * THREADS,
+    }
+    return {form for form, present in forms.items() if present}
+
+
+BOX_FORMS = 11
+
+
+def boxes_of_every_form():
+    """The copy with the fewest blocks for each."""
+    copies = sorted(random_boxes(30, 400), key=lambda copy: -copy.launches()[0].blocks)
+    chosen = {form: copy for copy in copies for form in forms_of(copy)}
+    assert len(chosen) == BOX_FORMS
+    return set(chosen.values())

@@ -11,26 +11,23 @@ from interop import kernels
 from interop.bench.cases import dense, draw
 from interop.bench.counts import Copy, Strided, count, read_transposes, table
 from interop.bench.counts.sectors import fewest_sectors
+from interop.copying.cuda_plan.box import BOX, Boxing
+from interop.copying.cuda_plan.elements import Elements
 from interop.copying.cuda_plan.tuning import DEFAULT_TUNING
 
-from .copies import EAGER
+from .copies import EAGER, rows_start_on
 from .traced import trace_copy
+from .variants import variants_of
 
 FULL_SIZE = 256 << 20
 
 
-def rows_start_on_sectors(copy):
-    sides = copy.dst, copy.src
-    long_strides = [stride for side in sides for stride in side.strides if abs(stride) > 32]
-    return all(number % 32 == 0 for number in (copy.dst.phase, copy.src.phase, *long_strides))
-
-
 def assert_near_the_best(copy):
-    counts = count(copy, samples=12)
+    counts, aligned = count(copy), rows_start_on(32, copy)
     assert counts.faults == 0, (counts, copy)
     assert counts.passes <= 1.5, (counts, copy)
-    assert counts.sectors <= (1.10 if rows_start_on_sectors(copy) else 1.25), (counts, copy)
-    assert counts.requested <= (1.25 if rows_start_on_sectors(copy) else 2.5), (counts, copy)
+    assert counts.sectors <= (1.10 if aligned else 1.25), (counts, copy)
+    assert counts.requested <= (1.25 if aligned else 2.5), (counts, copy)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -45,9 +42,39 @@ def test_strided_destinations():
             assert_near_the_best(Copy.filling(case))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape", "axes"),
+    [
+        # Both sides' runs are short, and go on along the same axis.
+        ("uint8", (143, 127, 131, 113), (1, 3, 2, 0)),
+        ("uint8", (101, 173, 135, 115), (1, 3, 2, 0)),
+        ("uint8", (5, 5, 13, 7, 7, 11, 11, 5, 11, 5), (1, 5, 0, 9, 2, 8, 7, 6, 4, 3)),
+        # Tiles would be mostly edge.
+        ("float16", (2, 1085, 645, 96), (0, 3, 1, 2)),
+        ("uint8", (187, 71, 209, 97), (3, 1, 2, 0)),
+        # Lanes find no factors, or the strides return to the same banks.
+        ("uint8", (3, 1663, 2447, 22), (0, 3, 1, 2)),
+        ("float32", (8, 689, 381, 32), (0, 3, 1, 2)),
+        ("float32", (28, 48, 64, 48, 16), (0, 2, 4, 1, 3)),
+    ],
+)
+@pytest.mark.parametrize("offset", [0, 1])
+def test_awkward_permutations(dtype, shape, axes, offset):
+    case = replace(dense("", dtype, shape), offset=offset).permuted(axes)
+    assert_near_the_best(Copy.compacting(case))
+
+
+def test_the_planner_foresees_the_sectors_of_a_box():
+    for case in draw(0, FULL_SIZE):
+        copy = Copy.compacting(case)
+        if variants_of([copy]) == {BOX}:
+            foreseen = Boxing(Elements.of(*copy.normal_form()[0]), copy.tuning).best_box().shape
+            assert foreseen.traffic.stored == pytest.approx(count(copy).stored, abs=0.02), case
+
+
 def test_a_transpose_whose_rows_start_inside_sectors_stores_whole_sectors():
     case = dense("", "uint8", (12_400, 21_648)).permuted((1, 0))
-    assert count(Copy.compacting(case), samples=32).stored <= 1.03
+    assert count(Copy.compacting(case)).stored <= 1.03
 
 
 def test_a_naive_transpose_loads_a_sector_for_each_element():
@@ -79,6 +106,8 @@ def test_the_table_of_a_cases_file(tmp_path):
     path = tmp_path / "mine.json"
     listing = {"dtype": "float32", "cases": [{"shape": [512, 2048], "axes": [1, 0]}]}
     path.write_text(json.dumps(listing))
-    title, _, row = table(read_transposes(path)).splitlines()
+    title, *_, row = table(read_transposes(path))
+    *counts, instructions = row.split()
     assert "not timings" in title
-    assert " ".join(row.split()) == "mine float32 2048x512 tile<4, aligned> " + "1.00 " * 5 + "0"
+    assert " ".join(counts) == "mine float32 2048x512 tile<4, aligned> " + "1.00 " * 5 + "0"
+    assert 0 < int(instructions) <= 150

@@ -2,16 +2,18 @@
 
 import re
 
+import numpy as np
 import pytest
 
+from interop.bench.counts import Copy, Strided, count_instructions
+from interop.bench.counts.sass import compiled, disassembled, run_block
+from interop.copying.cuda_plan import THREADS
 from interop.copying.cuda_plan.box import BOX
-from interop.copying.cuda_plan.gather import GATHER
-from interop.copying.cuda_plan.rows import ROWS
 
-from .machine_code import compiled, disassembled, shortest_path
-from .variants import ALIGNED_TILES, PACKED, STRIDED
+from .checks import noise
+from .copies import assorted_copies, benchmark_copies, boxes_of_every_form, rows_start_on
+from .variants import ALIGNED_TILES, PACKED, STRIDED, variants_of
 
-CHUNKS_PER_THREAD = 4
 each_entry = pytest.mark.parametrize("entry", [(), ("-DBATCH",)], ids=["single", "batch"])
 
 
@@ -39,7 +41,7 @@ def test_global_accesses_are_128_bits_wide(variant, entry):
     code = disassembled(variant.options + entry)
     assert lines_matching(code, r"\bLDG(STS)?\.E\S*\.128")
     assert lines_matching(code, r"\bSTG\.E\.128")
-    assert not lines_matching(code, r"\b(LDL|STL|ST)\b")
+    assert not lines_matching(code, r"\b(LDL|STL|LD|ST)\b")
 
 
 @pytest.mark.parametrize("variant", ALIGNED_TILES, ids=str)
@@ -47,11 +49,45 @@ def test_aligned_tiles_have_no_narrower_access(variant):
     assert not lines_matching(disassembled(variant.options), r"\b(LDG|STG)(?!DEPBAR|\S*\.128)")
 
 
-@pytest.mark.parametrize("variant", [GATHER, *ROWS.values(), *ALIGNED_TILES, BOX], ids=str)
-def test_instructions_for_each_chunk(variant):
-    """Along the path of a thread that moves whole chunks, at the lowest rank; bytes for Box."""
-    code = disassembled(variant.options)
-    bytewise = lines_matching(code, r"LDS\.U8")[: 16 * CHUNKS_PER_THREAD]
-    path = shortest_path(code, {*lines_matching(code, r"\.128"), *bytewise})
-    assert len(lines_matching(path, r"STG\.E\.128")) == CHUNKS_PER_THREAD
-    assert len(path) / CHUNKS_PER_THREAD <= 150
+def assert_machine_code_copies(copy):
+    dst, src, expected = copy.dst.reserve(), copy.src.reserve(), copy.dst.reserve()
+    src[:] = noise(src.size, 1)
+    copy.dst.over(expected)[...] = copy.src.over(src)
+    for launch in copy.launches():
+        for block in range(launch.blocks):
+            run_block(launch, block, dst, src)
+    assert np.array_equal(dst, expected), copy
+
+
+@pytest.mark.parametrize("variant", STRIDED, ids=str)
+def test_the_machine_code_gives_numpys_values(variant):
+    """This is also what shows that the interpreter reads the instructions rightly."""
+    copies = [copy for copy in assorted_copies(20, 600) if variants_of([copy]) == {variant}]
+    few_blocks = [copy for copy in copies if 2 <= copy.launches()[0].blocks <= 16]
+    assert few_blocks
+    for copy in few_blocks[:4]:
+        assert_machine_code_copies(copy)
+
+
+def test_the_machine_code_of_every_form_of_box():
+    for copy in boxes_of_every_form():
+        assert_machine_code_copies(copy)
+
+
+def test_a_count_lies_between_the_accesses_and_the_length_of_the_code():
+    """Every thread of this transpose takes the same path, with no loop."""
+    copy = Copy(Strided.row_major((512, 512), 4), Strided((512, 512), (4, 2048), 4))
+    (launch,) = copy.launches()
+    issued = run_block(launch, 0, copy.dst.reserve(), copy.src.reserve())
+    code = disassembled(launch.variant.options)
+    assert issued % THREADS == 0
+    assert len(lines_matching(code, r"\b(LDS|LDGSTS|STG)\b")) < issued / THREADS < len(code)
+    assert count_instructions(copy) == issued / (64 * 64 * 4 / 16)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_instructions_for_16_bytes_of_every_aligned_class(seed):
+    aligned = [copy for copy in benchmark_copies(seed, 256 << 20) if rows_start_on(16, copy)]
+    assert len(aligned) > 40
+    for copy in aligned:
+        assert count_instructions(copy, samples=2) <= 150, copy

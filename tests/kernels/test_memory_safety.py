@@ -2,8 +2,10 @@
 
 import pytest
 
+from interop.copying.cuda_plan.box import SCATTERING_BOX
+
 from .checks import check_batch, check_copies, check_packing
-from .copies import assorted_copies, benchmark_copies
+from .copies import assorted_copies, benchmark_copies, boxes_of_every_form, random_boxes
 from .sanitized import run_sanitized
 from .traced import trace_copy
 from .variants import STRIDED, variants_of
@@ -14,7 +16,7 @@ def assert_clean(process):
 
 
 def test_copies_under_sanitizers():
-    copies = assorted_copies(10, 1200) + benchmark_copies(10, 600_000)
+    copies = assorted_copies(10, 1200) + benchmark_copies(10, 600_000) + random_boxes(10, 300)
     assert variants_of(copies) == set(STRIDED)
     assert_clean(run_sanitized(check_copies, copies))
 
@@ -30,9 +32,10 @@ def test_packing_under_sanitizers(bits):
 
 
 def test_copies_under_the_tracer():
-    copies = assorted_copies(12, 600)
+    copies = [*assorted_copies(12, 600), *random_boxes(12, 100), *boxes_of_every_form()]
     assert variants_of(copies) == set(STRIDED)
     for copy in copies:
         traced = trace_copy(copy)
         assert traced.faults == 0, (traced, copy)
-        assert traced.bytes_stored >= copy.dst.nbytes, copy
+        overlaps = SCATTERING_BOX in variants_of([copy])
+        assert overlaps or traced.bytes_stored == copy.dst.nbytes, copy

@@ -6,7 +6,7 @@ from interop.bench.counts import Copy, Strided
 from interop.copying.cuda_plan import choose
 
 from .checks import check_batch, check_copies, check_packing
-from .copies import EAGER, assorted_copies, benchmark_copies
+from .copies import BOX_FORMS, EAGER, assorted_copies, benchmark_copies, forms_of, random_boxes
 from .variants import STRIDED, variants_of
 
 
@@ -14,6 +14,13 @@ from .variants import STRIDED, variants_of
 def test_random_layouts(machine, seed):
     copies = assorted_copies(seed, 600)
     assert variants_of(copies) == set(STRIDED)
+    check_copies(machine, copies)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_form_of_box(machine, seed):
+    copies = random_boxes(seed, 400)
+    assert len(set().union(*map(forms_of, copies))) == BOX_FORMS
     check_copies(machine, copies)
 
 
@@ -25,7 +32,7 @@ def test_benchmark_classes(machine, nbytes):
 def test_batches(machine):
     copies = assorted_copies(4, 300)
     assert variants_of(copies) == set(STRIDED)
-    check_batch(machine, copies + copies[:50])
+    check_batch(machine, copies + copies[:50] + random_boxes(4, 100))
     check_batch(machine, copies[:1])
 
 

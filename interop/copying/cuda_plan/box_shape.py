@@ -1,83 +1,158 @@
 """Chooses the sub-tensor that one block of the Box kernel copies."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from .box_side import Side
+from .box_side import Side, Sides, count_of, shared_bytes
 from .elements import SECTOR, Axis, ceil_div
+from .traffic import Traffic
 from .tuning import Tuning
 
-SHARED_BYTES = 36 << 10
 MAX_BOX_AXES = 8
 
-# The costs of starting a block and a run, as the bytes that could be moved instead.
-BLOCK_COST = 2048
+# The costs of starting a block, a slice and a run, as the bytes that could be moved instead.
+BLOCK_COST = 2560
+SLICE_COST = 512
 RUN_COST = 16
 # Lengths to try for the destination's runs, the likeliest first.
 DST_RUNS = (256, 512, 128, 360, 180, 768, 90, 64, 16)
-AMPLE_RUN = 512
+# A shape whose traffic wastes no more ends the search; one that wastes more is worth slicing.
+SLIGHT_WASTE = 0.1
+MUCH_WASTE = 0.25
+# The most of the room that elements take: those of a slice, and those of a box with several.
+SLICE_SHARE = 0.48
+BOX_SHARE = 0.8
+WELL_FILLED = 0.75  # of what one slice can hold
 
 
-class BoxShaper:
-    def __init__(
-        self, axes: Sequence[Axis], dst: Side, src: Side, most_elements: int, tuning: Tuning
-    ) -> None:
-        self.store_waste_weight = tuning.store_waste_weight
-        self.axes, self.dst, self.src, self.most_elements = axes, dst, src, most_elements
+class Shape(NamedTuple):
+    cost: float  # beyond a plain copy's, as a share of it
+    extents: list[int]
+    slice_extents: list[int]
+    ragged: list[int]  # the axes along which the tensor ends inside a box
+    traffic: Traffic
 
-    def best_extents(self) -> list[int]:
-        """Shares the box between the two sides in several ways, and takes the cheapest."""
-        candidates = []
+    @property
+    def sliced(self) -> list[int]:
+        """The axis that slices cut, if there are several."""
+        return [axis for axis, n in enumerate(self.slice_extents) if n < self.extents[axis]]
+
+
+def ranked_shapes(sides: Sides, room: int, tuning: Tuning) -> list[Shape]:
+    """Ways to share `room` bytes of shared memory between the two sides, the best first."""
+
+    def rank(shape: Shape) -> tuple[float, bool, Shape]:
+        return shape.traffic.excess(tuning), max(shape.traffic) > tuning.most_traffic, shape
+
+    shapes: list[Shape] = []
+    for slices in tuning.slices[: 1 if sides.scatters else None]:
+        for shape in _Grower(sides, room, slices, tuning).shapes():
+            if shape not in shapes:
+                shapes.append(shape)
+        shapes.sort(key=rank)
+        # Slices cost barriers, so there are more only while they have much to gain.
+        _, lopsided, best = rank(shapes[0])
+        fills = math.prod(best.extents) * sides.copy.width >= WELL_FILLED * SLICE_SHARE * room
+        if not lopsided and (slices > 1 or (fills and best.traffic.waste(tuning) <= MUCH_WASTE)):
+            break
+    return shapes
+
+
+def can_list(outer: Sequence[int], ragged: Sequence[int]) -> bool:
+    """Whether one table lists the runs of every box, those of a ragged box being its first."""
+    return len(outer) <= MAX_BOX_AXES and sum(axis in outer for axis in ragged) <= 1
+
+
+class _Grower:
+    """Grows boxes of up to `slices` slices, an axis at a time, until they fill the room."""
+
+    def __init__(self, sides: Sides, room: int, slices: int, tuning: Tuning) -> None:
+        self.sides, self.room, self.slices, self.tuning = sides, room, slices, tuning
+        self.slice_capacity = int(room * SLICE_SHARE) // sides.copy.width
+        self.capacity = int(room * (BOX_SHARE if slices > 1 else SLICE_SHARE)) // sides.copy.width
+
+    def shapes(self) -> Iterator[Shape]:
+        starts: list[list[int]] = []
         for dst_run in DST_RUNS:
-            extents = [1] * len(self.axes)
-            self._lengthen_runs(extents, self.dst, dst_run)
-            self._lengthen_runs(extents, self.src, SHARED_BYTES)
-            self._lengthen_runs(extents, self.dst, SHARED_BYTES)
-            for axis in range(len(extents)):
-                if extents[axis] == 1:
-                    self._grow(extents, axis, self.most_elements)
-            candidates.append((self._cost(extents), extents))
-            if min(side.runs(extents)[0] for side in (self.dst, self.src)) >= AMPLE_RUN:
-                break
-        return min(candidates)[1]
+            start = [1] * len(self.sides.sizes)
+            self._lengthen_runs(start, self.sides.dst, self.capacity, dst_run)
+            if start in starts:
+                continue
+            starts.append(start)
+            yield (shape := self._filled(start, self.capacity))
+            if shape.traffic.waste(self.tuning) <= SLIGHT_WASTE:
+                # Whole runs may leave half the box empty, where pieces of several fill it.
+                for pieces in 3, 5, 7:
+                    if math.prod(shape.extents) < WELL_FILLED * self.slice_capacity:
+                        yield (shape := self._filled(start, self.capacity // pieces))
+                return
 
-    def _lengthen_runs(self, extents: list[int], side: Side, most_bytes: int) -> None:
+    def _filled(self, start: Sequence[int], capacity_of_runs: int) -> Shape:
+        extents = list(start)
+        for side in self.sides.src, self.sides.dst:
+            self._lengthen_runs(extents, side, capacity_of_runs, self.room)
+        for axis in range(len(extents)):
+            if extents[axis] == 1:
+                self._grow(extents, axis, self.capacity, self.capacity)
+        fitting = (n for n in range(1, self.slices) if self._fullness(extents, n) <= 1)
+        sliced = self._sliced(extents, next(fitting, self.slices))
+        traffic = self.sides.traffic(extents)
+        cost = traffic.waste(self.tuning) + self._overhead(extents, sliced)
+        return Shape(cost, extents, sliced, self._ragged(extents), traffic)
+
+    def _lengthen_runs(self, extents: list[int], side: Side, capacity: int, longest: int) -> None:
         run = side.width
         for axis in side.order:
             stride = abs(side.strides[axis])
             if stride > run + side.gap:
                 return
             if stride:
-                self._grow(extents, axis, (most_bytes - run) // stride + 1)
+                self._grow(extents, axis, capacity, (longest - run) // stride + 1)
                 run += (extents[axis] - 1) * stride
 
-    def _grow(self, extents: list[int], axis: int, most: int) -> None:
+    def _grow(self, extents: list[int], axis: int, capacity: int, most: int) -> None:
         before = extents[axis]
-        most = min(most, self.axes[axis][0], self.most_elements * before // math.prod(extents))
+        most = min(most, self.sides.sizes[axis], capacity * before // math.prod(extents))
         while most > before:
-            extents[axis] = max(before, _even_extent(self.axes[axis], most))
-            dst, src = self.dst.image(extents), self.src.image(extents)
-            if max(len(dst.outer), len(src.outer)) > MAX_BOX_AXES:
-                break
-            if dst.nbytes + src.nbytes <= SHARED_BYTES:
+            extents[axis] = max(before, _even_extent(self.sides.copy.axes[axis], most))
+            if (fullness := self._fullness(extents, self.slices)) <= 1:
                 return
-            most = extents[axis] * SHARED_BYTES // (dst.nbytes + src.nbytes)
+            most = int(extents[axis] / fullness)
         extents[axis] = before
 
-    def _cost(self, extents: Sequence[int]) -> float:
-        sizes = [size for size, _, _ in self.axes]
-        cost = BLOCK_COST
-        for side, weight in (self.dst, self.store_waste_weight), (self.src, 1):
-            run, outer = side.runs(extents)
-            grain = math.gcd(SECTOR, side.phase, *side.moves(sizes, extents, outer))
-            cost += math.prod([extents[axis] for axis in outer]) * (
-                run + weight * (SECTOR - grain) + RUN_COST
-            )
-        return cost * math.prod(map(ceil_div, sizes, extents))
+    def _fullness(self, extents: list[int], slices: int) -> float:
+        """The share of the room that a box takes; infinite if the kernel cannot describe it."""
+        sliced, ragged = self._sliced(extents, slices), self._ragged(extents)
+        dst, src = self.sides.dst.image(sliced), self.sides.src.image(extents)
+        if len(ragged) > 2 or not (can_list(dst.outer, ragged) and can_list(src.outer, ragged)):
+            return math.inf
+        if sliced != extents and not can_list(self.sides.dst.runs(extents)[1], ragged):
+            return math.inf  # a slice of one layer hides its axis from the image
+        return max(shared_bytes(dst, src) / self.room, math.prod(sliced) / self.slice_capacity)
+
+    def _ragged(self, extents: Sequence[int]) -> list[int]:
+        return [axis for axis, size in enumerate(self.sides.sizes) if size % extents[axis]]
+
+    def _sliced(self, extents: list[int], slices: int) -> list[int]:
+        """Slices cut across the destination's runs: along a ragged axis, or else the longest."""
+        if slices == 1 or not (outer := self.sides.dst.runs(extents)[1]):
+            return extents
+        ragged = self._ragged(extents)
+        axis = max(outer, key=lambda axis: (axis in ragged, extents[axis]))
+        return [*extents[:axis], ceil_div(extents[axis], slices), *extents[axis + 1 :]]
+
+    def _overhead(self, extents: Sequence[int], sliced: Sequence[int]) -> float:
+        sides = self.sides
+        slices = math.prod(map(ceil_div, extents, sliced))
+        runs = sum(count_of(extents, side.runs(extents)[1]) for side in (sides.dst, sides.src))
+        moved = math.prod(sliced) * sides.copy.width
+        work = BLOCK_COST + slices * (SLICE_COST + moved) + runs * RUN_COST
+        return math.prod(map(ceil_div, sides.sizes, extents)) * work / sides.nbytes - 1
 
 
 def _even_extent(axis: Axis, most: int) -> int:
-    """An extent up to `most` whose boxes overlap little, and start on sectors if that is cheap."""
+    """An extent up to `most` that fills its boxes, and starts them on sectors if that is cheap."""
     size, dst, src = axis
     if most == size:
         return size

@@ -22,13 +22,15 @@ class Digit(NamedTuple):
 class Deal(NamedTuple):
     """Every element is one choice of the threads' digits plus one of the steps' digits.
 
-    The slowest digits of the two may share an axis that they overrun. Only `busiest` threads then
-    take the last step along it.
+    The slowest of the steps' digits and one of the threads' may share an axis that they overrun.
+    Only the first `busiest` of every `period` threads then take the last step along it.
     """
 
     threads: list[Digit]
     steps: list[Digit]
+    twin: list[Digit]  # at most one, of size 2: each thread also moves the box's other half
     busiest: int
+    period: int
 
     @property
     def thread_count(self) -> int:
@@ -37,6 +39,11 @@ class Deal(NamedTuple):
     @property
     def step_count(self) -> int:
         return _count(self.steps)
+
+    @property
+    def most_elements(self) -> int:
+        """That one thread moves."""
+        return _count(self.steps + self.twin)
 
 
 def deals(
@@ -47,25 +54,40 @@ def deals(
     if follow_dst:
         yield _Dealer(extents).finish(dst_order)
         return
-    for dst_lanes in 8, 4, 16, 2:
-        dealer = _Dealer(extents)
-        dealer.take_lanes(dst_order, dst_lanes)
-        dealer.take_lanes(src_order, WARP)
-        yield dealer.finish(dst_order)
+    # Halving a short axis would take away the lanes' best choice.
+    longest = max(dst_order, key=lambda axis: (extents[axis] % 2 == 0, extents[axis]))
+    halved = longest if width == 1 and extents[longest] % 2 == 0 else None
+
+    def patch(dst_lanes: int, *, evenly: bool) -> Deal:
+        dealer = _Dealer(extents, halved)
+        dealer.take_lanes(dst_order, dst_lanes, evenly=evenly)
+        dealer.take_lanes(src_order, WARP, evenly=evenly)
+        return dealer.finish(dst_order)
+
+    yield from (patch(dst_lanes, evenly=False) for dst_lanes in (8, 4))
     for order in dst_order, src_order:
-        yield _Dealer(extents).finish(order)
+        yield _Dealer(extents, halved).finish(order)
         # With a whole bank for each lane, an odd stride on the other side meets no conflict.
-        if width < BANK and extents[order[0]] % (BANK // width) == 0:
-            dealer = _Dealer(extents)
+        dealer = _Dealer(extents, halved)
+        if width < BANK and dealer.left[order[0]] % (BANK // width) == 0:
             dealer.take(dealer.steps, order[0], BANK // width)
             yield dealer.finish(order)
+    yield from (patch(dst_lanes, evenly=False) for dst_lanes in (16, 2))
+    yield from (patch(dst_lanes, evenly=True) for dst_lanes in (4, 8, 16, 2))
+    # Odd extents make no patch, but the axis that may be overrun can still lend it a side.
+    for order, other in (dst_order, src_order), (src_order, dst_order):
+        leading = next(axis for axis in [*other, order[0]] if extents[axis] > 1 or axis == order[0])
+        for lanes in 2, 4, 8:
+            yield _Dealer(extents, halved).finish_beside(leading, lanes, order)
 
 
 class _Dealer:
     """Splits each axis of the box into digits, from the fastest up."""
 
-    def __init__(self, extents: Sequence[int]) -> None:
-        self.extents, self.left = extents, list(extents)
+    def __init__(self, extents: Sequence[int], halved: int | None = None) -> None:
+        self.twin = [] if halved is None else [Digit(halved, 2, extents[halved] // 2)]
+        self.extents = [n // 2 if axis == halved else n for axis, n in enumerate(extents)]
+        self.left = list(self.extents)
         self.threads: list[Digit] = []
         self.steps: list[Digit] = []
 
@@ -74,12 +96,15 @@ class _Dealer:
             digits.append(Digit(axis, size, self.extents[axis] // self.left[axis]))
             self.left[axis] //= size
 
-    def take_lanes(self, order: Sequence[int], lanes: int) -> None:
-        """Adds threads that are neighbours in `order`, until there are at most `lanes`."""
+    def take_lanes(self, order: Sequence[int], lanes: int, *, evenly: bool) -> None:
+        """Adds threads that are neighbours in `order`, until there are at most `lanes`.
+
+        `evenly` takes powers of two instead, neighbours or not, so that all warps are alike.
+        """
         for axis in order:
-            room = lanes // _count(self.threads)
-            self.take(self.threads, axis, _largest_factor(self.left[axis], room))
-            if self.left[axis] > 1:
+            room, left = lanes // _count(self.threads), self.left[axis]
+            self.take(self.threads, axis, math.gcd(left, room) if evenly else _factor(left, room))
+            if self.left[axis] > 1 and not evenly:
                 return
 
     def finish(self, order: Sequence[int]) -> Deal:
@@ -88,44 +113,45 @@ class _Dealer:
             if self.left[shared] * _count(self.threads) > THREADS:
                 break
             self.take(self.threads, shared, self.left[shared])
+        return self._share(shared, len(self.threads))
+
+    def finish_beside(self, shared: int, lanes: int, order: Sequence[int]) -> Deal:
+        """As `finish`, but neighbouring lanes lie along `shared`, about `lanes` at a time."""
         for axis in order:
             if axis != shared:
-                self.take(self.steps, axis, self.left[axis])
+                room = THREADS // lanes // _count(self.threads)
+                self.take(self.threads, axis, _factor(self.left[axis], room))
+        return self._share(shared, 0)
 
-        size, count = self.left[shared], _count(self.threads)
-        turns = ceil_div(size, THREADS // count)
+    def _share(self, shared: int, place: int) -> Deal:
+        """Gives one axis the threads that are left, as digit number `place`."""
+        for axis, size in enumerate(self.left):
+            if axis != shared:
+                self.take(self.steps, axis, size)
+        size = self.left[shared]
+        turns = ceil_div(size, THREADS // _count(self.threads))
         at_once, step = ceil_div(size, turns), self.extents[shared] // size
+        below = _count(self.threads[:place])
         if at_once > 1:
-            self.threads.append(Digit(shared, at_once, step))
+            self.threads.insert(place, Digit(shared, at_once, step))
         self.steps.append(Digit(shared, turns, at_once * step))
-        return Deal(self.threads, self.steps, busiest=count * (size - (turns - 1) * at_once))
+        busiest = below * (size - (turns - 1) * at_once)
+        return Deal(self.threads, self.steps, self.twin, busiest, period=below * at_once)
 
 
 def _count(digits: Sequence[Digit]) -> int:
     return math.prod([digit.size for digit in digits])
 
 
-def _largest_factor(number: int, most: int) -> int:
+def _factor(number: int, most: int) -> int:
+    """The largest, up to `most`."""
     return next(factor for factor in range(min(number, most), 0, -1) if number % factor == 0)
 
 
-def offsets(digits: Sequence[Digit], strides: Sequence[int], most: int = THREADS) -> list[int]:
-    """The byte offsets of the first `most` choices of the digits."""
+def offsets(digits: Sequence[Digit], strides: Sequence[int]) -> list[int]:
+    """The byte offset of every choice of the digits."""
     result = [0]
     for axis, size, step in digits:
-        stride, count = step * strides[axis], min(size, ceil_div(most, len(result)))
-        result = [place * stride + offset for place in range(count) for offset in result]
-    return result[:most]
-
-
-def passes(threads: Sequence[Digit], strides: Sequence[int], width: int) -> float:
-    """The mean passes through shared memory of the first few groups of lanes served together."""
-    cell = max(BANK, width)
-    lanes = BANK * WARP // cell
-    cells = [offset // cell for offset in offsets(threads, strides, 3 * lanes)]
-    counts = []
-    for first in range(0, len(cells), lanes):
-        banks = [index % lanes for index in set(cells[first : first + lanes])]
-        distinct = set(banks)
-        counts.append(1 if len(distinct) == len(banks) else max(map(banks.count, distinct)))
-    return sum(counts) / len(counts)
+        stride = step * strides[axis]
+        result = [place * stride + offset for place in range(size) for offset in result]
+    return result

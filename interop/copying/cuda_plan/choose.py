@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .box import plan_box
+from .box import Boxing
 from .elements import CHUNK, DST, SECTOR, SRC, Axis, Elements, ceil_div
 from .encoding import MAX_AXES
 from .gather import plan_gather
 from .launch import Launch
 from .rows import plan_rows
-from .tile import plan_tile
+from .tile import Tiling, best_tiling
 from .tuning import DEFAULT_TUNING, Tuning
 
 # Offsets are signed 32-bit numbers, and a block may look a little past its last element.
@@ -61,7 +61,20 @@ def _wide_launch(copy: Elements, tuning: Tuning) -> Launch | None:
             return plan_rows(copy)
     if all(abs(src) >= SECTOR for _, _, src in copy.axes if src):
         return None  # every element has a sector to itself
-    return plan_tile(copy, tuning) or plan_box(copy, tuning)
+    return _tiles_or_boxes(copy, tuning).launch()
+
+
+def _tiles_or_boxes(copy: Elements, tuning: Tuning) -> Tiling | Boxing:
+    tiling = best_tiling(copy, tuning)
+    if tiling is None:
+        return Boxing(copy, tuning)
+    tiled, filled = tiling.traffic, tiling.surplus >= 0
+    if filled and not tiled.excess(tuning) and tiled.stored <= tuning.slight_store_traffic:
+        return tiling  # spares the search for a box
+    boxing = Boxing(copy, tuning)
+    excess = tiled.excess(tuning) - boxing.traffic.excess(tuning)
+    cheaper = filled and tiled.waste(tuning) <= boxing.shapes[0].cost
+    return tiling if excess < 0 or (excess == 0 and cheaper) else boxing
 
 
 def _axis_to_cut(copy: Elements) -> int:

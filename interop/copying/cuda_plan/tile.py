@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from .elements import CHUNK, DST, SECTOR, SRC, Axis, Elements, ceil_div, size_of, worst_phase
 from .encoding import MAX_AXES, divisor, encode, nest
 from .launch import Launch, Variant
+from .traffic import Traffic, overhang
 from .tuning import TileShape, Tuning
 
 MAX_GROUP = 4
@@ -17,14 +18,10 @@ def tile_variant(width: int, shape: TileShape, skew: int) -> Variant:
     return Variant.of("tile", label, WIDTH=width, TILE_X=shape[0], TILE_Y=shape[1], SKEW=skew)
 
 
-def plan_tile(copy: Elements, tuning: Tuning) -> Launch | None:
-    """For a transpose whose two sides are long enough to fill tiles."""
-    fitting = [
-        tiling
-        for x, y in _groups(copy)
-        if (tiling := _Tiling(copy, x, y, tuning)).surplus >= 0 and len(tiling.others) < MAX_AXES
-    ]
-    return max(fitting, key=_Tiling.merit).launch() if fitting else None
+def best_tiling(copy: Elements, tuning: Tuning) -> "Tiling | None":
+    """None unless the copy is a transpose."""
+    tilings = (Tiling(copy, x, y, tuning) for x, y in _groups(copy))
+    return max((t for t in tilings if len(t.others) < MAX_AXES), key=Tiling.merit, default=None)
 
 
 def _groups(copy: Elements) -> Iterator[tuple[list[Axis], list[Axis]]]:
@@ -47,7 +44,7 @@ def _chain(copy: Elements, side: int) -> list[Axis]:
     return chain
 
 
-class _Tiling:
+class Tiling:
     def __init__(self, copy: Elements, x: list[Axis], y: list[Axis], tuning: Tuning) -> None:
         self.copy, self.y, self.tuning = copy, y, tuning
         self.others = [axis for axis in copy.axes if axis not in x and axis not in y]
@@ -75,10 +72,18 @@ class _Tiling:
         self.y_tiles = ceil_div(size_of(y) + self.halo, self.shape[1])
         fill = size_of(x + y) / (self.x_tiles * self.y_tiles * math.prod(self.shape))
         self.surplus = fill - least_fill
+        self.rows_are_chunks = not (size_of(x) * width % CHUNK or worst_phase(*rows))
 
-    def merit(self) -> float:
-        # Each further axis costs a division for every chunk.
-        return self.surplus - 0.02 * len(self.x + self.y)
+        row, column = size_of(x) * width, size_of(y) * width
+        halos = 1 + (self.y_tiles - 1) * self.halo / size_of(y)
+        loaded = row + overhang(*rows, row) + (self.x_tiles - 1) * overhang(*rows, 0)
+        cuts = 0 if self.skew else self.y_tiles - 1
+        stored = column + overhang(*columns, column) + cuts * overhang(*columns, 0)
+        self.traffic = Traffic(halos * loaded / row, stored / column)
+
+    def merit(self) -> tuple[float, float]:
+        # Each further axis costs a division for every row or column.
+        return -self.traffic.excess(self.tuning), self.surplus - 0.02 * len(self.x + self.y)
 
     def launch(self) -> Launch:
         # Blocks that run at the same time should touch neighbouring memory, so the grid takes the
@@ -88,17 +93,16 @@ class _Tiling:
         x_step, y_step = (
             (1, self.x_tiles) if self.tuning.blocks_follow_source else (self.y_tiles, 1)
         )
-        low, high = self.copy.src_extent
-        params = encode(
-            low - self.src_offset,
-            high - self.src_offset,
-            self.skew // self.copy.width - self.halo,
+        words = [
             *_group(self.x, x_step, self.x_tiles),
             *_group(self.y, y_step, self.y_tiles),
             *nest(grid),
-        )
+        ]
+        if self.skew:
+            words += (end - self.src_offset for end in self.copy.src_extent)
+            words += (self.skew // self.copy.width - self.halo, self.rows_are_chunks)
         variant = tile_variant(self.copy.width, self.shape, self.skew)
-        return Launch(variant, size_of(grid), self.dst_offset, self.src_offset, params)
+        return Launch(variant, size_of(grid), self.dst_offset, self.src_offset, encode(*words))
 
 
 def _group(axes: list[Axis], blocks_per_tile: int, tiles: int) -> list[int]:

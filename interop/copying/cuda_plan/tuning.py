@@ -35,9 +35,17 @@ class Tuning(NamedTuple):
     least_skewed_fill: float = 0.6
     # Which side neighbouring blocks are neighbours on.
     blocks_follow_source: bool = False
-    box_bytes: int = 16 << 10
-    # For the same reason, a box counts what it wastes of the destination's sectors this many times.
+    # A box takes up to this much shared memory; less in a copy that would have too few blocks.
+    box_room: int = 44 << 10
+    least_boxes: int = 256
+    # The most slices to a box. The planner goes on to the next number while runs stay too short.
+    slices: tuple[int, ...] = (1, 3, 8)
+    # Past this multiple of the fewest sectors, the kernel and shape that move least are chosen.
+    most_traffic: float = 1.24
+    # Short of that, what is wasted of the destination's sectors counts this many times.
     store_waste_weight: int = 6
+    # Tiles that store up to this multiple of the fewest sectors are not weighed against boxes.
+    slight_store_traffic: float = 1.04
 
 
 DEFAULT_TUNING = Tuning()

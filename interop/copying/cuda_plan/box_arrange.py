@@ -1,0 +1,59 @@
+"""Finds the shape of warp and the paddings that take the fewest passes through shared memory."""
+
+import math
+from typing import NamedTuple
+
+from .box_banks import move_passes, overall_passes
+from .box_params import MAX_BYTES_PER_THREAD, SHARED_BYTES, Box
+from .box_shape import Shape, can_list
+from .box_side import Sides, shared_bytes
+from .box_threads import WARP, Deal, deals
+from .elements import ceil_div
+
+# As multiples of the passes with no bank conflict: few end the search, many widen it.
+FEW_PASSES = 1.2
+MANY_PASSES = 1.47
+
+
+class Arrangement(NamedTuple):
+    box: Box
+    conflicted: bool
+    passes: float  # of the moves, counting idle lanes too
+
+    def rank(self) -> tuple[bool, float]:
+        return self.conflicted, self.passes
+
+
+def arrange(sides: Sides, shape: Shape) -> Arrangement | None:
+    """None if the threads would have too many steps."""
+    width, sliced = sides.copy.width, shape.slice_extents
+    dsts = sides.dst.images(sliced, may_split=not shape.sliced)
+    srcs = sides.src.images(shape.extents)
+    images = dsts + srcs
+    listable = [can_list(image.outer, shape.ragged) for image in images]
+    pairs = [
+        (d, s)
+        for d, dst in enumerate(dsts)
+        for s, src in enumerate(srcs, len(dsts))
+        if listable[d] and listable[s] and shared_bytes(dst, src) <= SHARED_BYTES
+    ]
+
+    best = None
+    seen: list[Deal] = []
+    for deal in deals(sliced, sides.src.order, width, follow_dst=sides.scatters):
+        if deal.most_elements * width > MAX_BYTES_PER_THREAD or deal in seen:
+            continue
+        seen.append(deal)
+        counts = move_passes(deal, images, width)
+        total, d, s = min([(counts[d] + counts[s], d, s) for d, s in pairs])
+        box = Box(sides, shape, deal, images[d], images[s])
+        if sides.scatters:
+            return Arrangement(box, False, counts[s])  # its lanes must follow the destination
+        lanes = deal.most_elements * ceil_div(deal.thread_count, WARP) * WARP
+        passes = total / 2 * lanes / math.prod(sliced)
+        if passes <= FEW_PASSES:
+            return Arrangement(box, False, passes)
+        if best is None or best.conflicted or passes < best.passes:
+            found = Arrangement(box, overall_passes(box) > MANY_PASSES, passes)
+            best = min(best or found, found, key=Arrangement.rank)
+    return best
