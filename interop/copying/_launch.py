@@ -22,11 +22,32 @@ def planner():
     return cuda_plan
 
 
+@cython.final
+@cython.cclass
+class Planned:
+    """A `CachedPlan`, with its launches ready to issue once they are final."""
+
+    plan: object
+    final: list
+
+    @cython.cfunc
+    def launches(self, stream: object) -> list:
+        if self.final is None:
+            if self.plan.is_stopgap:
+                self.plan.count_use(will_repeat=cuda.is_capturing(stream))
+            if self.plan.is_stopgap:
+                return prepared(self.plan.launches)
+            self.final = prepared(self.plan.launches)
+        return self.final
+
+
 @functools.lru_cache(maxsize=4096)
 def planned(key: bytes):
     dst_phase, src_phase, run, *flat = memoryview(key).cast("q")
     axes = tuple(zip(flat[::3], flat[1::3], flat[2::3], strict=True))
-    return prepared(planner().plan(run, axes, dst_phase, src_phase))
+    result: Planned = Planned.__new__(Planned)
+    result.plan = planner().CachedPlan(run, axes, dst_phase, src_phase)
+    return result
 
 
 @cython.cfunc
@@ -85,7 +106,7 @@ def copy_on_gpu(copy: cython.pointer[Copy], stream: object, batch: dict | None) 
     key = PyBytes_FromStringAndSize(
         cython.cast(cython.p_char, fields), (copy.rank + 1) * cython.sizeof(Axis)
     )
-    return issue(planned(key), dst, src, stream, batch)
+    return issue(cython.cast(Planned, planned(key)).launches(stream), dst, src, stream, batch)
 
 
 def run(job, stream):

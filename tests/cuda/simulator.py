@@ -54,6 +54,7 @@ class SimulatedGpus:
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.counts = collections.Counter()
+        self.launched = []
         self.live, self.capacity = 0, ARENA
         self.abandoned = self.fail_launches = False
         self._local = threading.local()
@@ -237,6 +238,7 @@ class SimulatedGpus:
         if self.fail_launches:
             raise RuntimeError("the launch failed")
         self.counts["launch"] += 1
+        self.launched.append(options)
         sizes = emulator.argument_sizes(options)
         pointers = (ctypes.c_void_p * len(sizes)).from_address(arguments)
         values = [ctypes.string_at(*pair) for pair in zip(pointers, sizes, strict=True)]

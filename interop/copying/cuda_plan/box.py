@@ -9,7 +9,6 @@ from .box_side import Sides
 from .elements import Elements, ceil_div
 from .encoding import MAX_AXES
 from .launch import Launch, Variant
-from .traffic import Traffic
 from .tuning import Tuning
 
 BOX = Variant.of("box", SCATTER=0)
@@ -25,10 +24,7 @@ class Boxing:
         both_sides = int(self.sides.fewest_loaded) + self.sides.nbytes
         self.room = min(tuning.box_room, max(LEAST_ROOM, both_sides // tuning.least_boxes))
         self.shapes = ranked_shapes(self.sides, self.room, tuning)
-
-    @property
-    def traffic(self) -> Traffic:
-        return self.shapes[0].traffic
+        self.shape = self.shapes[0]
 
     def launch(self) -> Launch | None:
         box = self.best_box()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .box import Boxing
 from .elements import CHUNK, DST, SECTOR, SRC, Axis, Elements, ceil_div
 from .encoding import MAX_AXES
-from .gather import plan_gather
+from .gather import STOPGAP, plan_gather
 from .launch import Launch
 from .rows import plan_rows
 from .tile import Tiling, best_tiling
@@ -61,20 +61,23 @@ def _wide_launch(copy: Elements, tuning: Tuning) -> Launch | None:
             return plan_rows(copy)
     if all(abs(src) >= SECTOR for _, _, src in copy.axes if src):
         return None  # every element has a sector to itself
-    return _tiles_or_boxes(copy, tuning).launch()
-
-
-def _tiles_or_boxes(copy: Elements, tuning: Tuning) -> Tiling | Boxing:
     tiling = best_tiling(copy, tuning)
-    if tiling is None:
-        return Boxing(copy, tuning)
-    tiled, filled = tiling.traffic, tiling.surplus >= 0
-    if filled and not tiled.excess(tuning) and tiled.stored <= tuning.slight_store_traffic:
-        return tiling  # spares the search for a box
+    if tiling and tiling.is_filled:
+        if (
+            not tiling.traffic.excess(tuning)
+            and tiling.traffic.stored <= tuning.slight_store_traffic
+        ):
+            return tiling.launch()  # spares the search for a box
+    elif copy.size <= tuning.stopgap and len(copy.axes) <= MAX_AXES and copy.fills_dst:
+        return plan_gather(copy, STOPGAP)
     boxing = Boxing(copy, tuning)
-    excess = tiled.excess(tuning) - boxing.traffic.excess(tuning)
-    cheaper = filled and tiled.waste(tuning) <= boxing.shapes[0].cost
-    return tiling if excess < 0 or (excess == 0 and cheaper) else boxing
+    return (tiling if tiling and _beats(tiling, boxing, tuning) else boxing).launch()
+
+
+def _beats(tiling: Tiling, boxing: Boxing, tuning: Tuning) -> bool:
+    if excess := tiling.traffic.excess(tuning) - boxing.shape.traffic.excess(tuning):
+        return excess < 0
+    return tiling.is_filled and tiling.traffic.waste(tuning) <= boxing.shape.cost
 
 
 def _axis_to_cut(copy: Elements) -> int:

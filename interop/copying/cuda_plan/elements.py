@@ -43,6 +43,11 @@ class Elements(NamedTuple):
         return self.width + max(sum(self.reaches(DST)), sum(self.reaches(SRC)))
 
     @property
+    def fills_dst(self) -> bool:
+        """Whether the destination has no gaps."""
+        return sum(self.reaches(DST)) == (self.size - 1) * self.width
+
+    @property
     def src_extent(self) -> tuple[int, int]:
         """The source's lowest byte and the one past its highest, counted from its pointer."""
         low, high = 0, self.width

@@ -71,7 +71,7 @@ class Tiling:
         self.x_tiles = ceil_div(size_of(x), self.shape[0])
         self.y_tiles = ceil_div(size_of(y) + self.halo, self.shape[1])
         fill = size_of(x + y) / (self.x_tiles * self.y_tiles * math.prod(self.shape))
-        self.surplus = fill - least_fill
+        self.surplus, self.is_filled = fill - least_fill, fill >= least_fill
         self.rows_are_chunks = not (size_of(x) * width % CHUNK or worst_phase(*rows))
 
         row, column = size_of(x) * width, size_of(y) * width

@@ -46,6 +46,10 @@ class Tuning(NamedTuple):
     store_waste_weight: int = 6
     # Tiles that store up to this multiple of the fewest sectors are not weighed against boxes.
     slight_store_traffic: float = 1.04
+    # Up to this many elements a stopgap takes the place of a box, which is slow to plan.
+    stopgap: int = 0
 
 
 DEFAULT_TUNING = Tuning()
+# The search for a box takes some 400 us, in which a GPU can gather well over this many elements.
+HURRIED_TUNING = Tuning(stopgap=1 << 24)
