@@ -1,14 +1,15 @@
 """Finds the shape of warp and the paddings that take the fewest passes through shared memory."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .box_banks import move_passes, overall_passes
 from .box_params import MAX_BYTES_PER_THREAD, SHARED_BYTES, Box
 from .box_shape import Shape, can_list
 from .box_side import Sides, shared_bytes
-from .box_threads import WARP, Deal, deals
-from .elements import ceil_div
+from .box_threads import WARP, Deal, deals, scattering_deals
+from .elements import SECTOR, ceil_div
 
 # As multiples of the passes with no bank conflict: few end the search, many widen it.
 FEW_PASSES = 1.2
@@ -40,20 +41,30 @@ def arrange(sides: Sides, shape: Shape) -> Arrangement | None:
 
     best = None
     seen: list[Deal] = []
-    for deal in deals(sliced, sides.src.order, width, follow_dst=sides.scatters):
+    for deal in _deals(sides, sliced):
         if deal.most_elements * width > MAX_BYTES_PER_THREAD or deal in seen:
             continue
         seen.append(deal)
         counts = move_passes(deal, images, width)
+        if sides.scatters:
+            counts[: len(dsts)] = [1] * len(dsts)  # its stores take no pass
         total, d, s = min([(counts[d] + counts[s], d, s) for d, s in pairs])
         box = Box(sides, shape, deal, images[d], images[s])
-        if sides.scatters:
-            return Arrangement(box, False, counts[s])  # its lanes must follow the destination
         lanes = deal.most_elements * ceil_div(deal.thread_count, WARP) * WARP
         passes = total / 2 * lanes / math.prod(sliced)
         if passes <= FEW_PASSES:
             return Arrangement(box, False, passes)
         if best is None or best.conflicted or passes < best.passes:
-            found = Arrangement(box, overall_passes(box) > MANY_PASSES, passes)
+            found = Arrangement(
+                box, not sides.scatters and overall_passes(box) > MANY_PASSES, passes
+            )
             best = min(best or found, found, key=Arrangement.rank)
     return best
+
+
+def _deals(sides: Sides, extents: Sequence[int]) -> Iterator[Deal]:
+    if not sides.scatters:
+        return deals(extents, sides.src.order, sides.copy.width)
+    return scattering_deals(
+        extents, sides.src.order, SECTOR * sides.copy.size / sides.fewest_stored
+    )

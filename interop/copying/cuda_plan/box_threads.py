@@ -46,23 +46,26 @@ class Deal(NamedTuple):
         return _count(self.steps + self.twin)
 
 
-def deals(
-    extents: Sequence[int], src_order: Sequence[int], width: int, *, follow_dst: bool
+def scattering_deals(
+    extents: Sequence[int], src_order: Sequence[int], lanes_to_a_sector: float
 ) -> Iterator[Deal]:
+    """Ways to lay a warp over the box whose neighbouring lanes still store to a whole sector."""
+    dst_order = range(len(extents))
+    yield _Dealer(extents).finish(dst_order)
+    for dst_lanes in 16, 8, 4:
+        if dst_lanes >= lanes_to_a_sector:
+            yield _Dealer(extents).patch(dst_lanes, src_order, evenly=False)
+
+
+def deals(extents: Sequence[int], src_order: Sequence[int], width: int) -> Iterator[Deal]:
     """Ways to lay a warp over the box, the likeliest to avoid conflicts first."""
     dst_order = range(len(extents))
-    if follow_dst:
-        yield _Dealer(extents).finish(dst_order)
-        return
     # Halving a short axis would take away the lanes' best choice.
     longest = max(dst_order, key=lambda axis: (extents[axis] % 2 == 0, extents[axis]))
     halved = longest if width == 1 and extents[longest] % 2 == 0 else None
 
     def patch(dst_lanes: int, *, evenly: bool) -> Deal:
-        dealer = _Dealer(extents, halved)
-        dealer.take_lanes(dst_order, dst_lanes, evenly=evenly)
-        dealer.take_lanes(src_order, WARP, evenly=evenly)
-        return dealer.finish(dst_order)
+        return _Dealer(extents, halved).patch(dst_lanes, src_order, evenly=evenly)
 
     yield from (patch(dst_lanes, evenly=False) for dst_lanes in (8, 4))
     for order in dst_order, src_order:
@@ -106,6 +109,13 @@ class _Dealer:
             self.take(self.threads, axis, math.gcd(left, room) if evenly else _factor(left, room))
             if self.left[axis] > 1 and not evenly:
                 return
+
+    def patch(self, dst_lanes: int, src_order: Sequence[int], *, evenly: bool) -> Deal:
+        """Each warp is `dst_lanes` neighbours in the destination, by some in the source."""
+        dst_order = range(len(self.extents))
+        self.take_lanes(dst_order, dst_lanes, evenly=evenly)
+        self.take_lanes(src_order, WARP, evenly=evenly)
+        return self.finish(dst_order)
 
     def finish(self, order: Sequence[int]) -> Deal:
         """Fills the block with threads along `order`, and leaves the rest to steps."""
