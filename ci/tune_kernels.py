@@ -64,7 +64,6 @@ def alternatives() -> dict[str, Tuning]:
         "tiles with part stores": tuned(slight_store_traffic=2),
         "small boxes": tuned(box_room=32 << 10),
         "no slices": tuned(slices=(1,)),
-        "fewer boxes": tuned(least_boxes=1),
         "gather": tuned(small=1 << 31),
     }
 

@@ -23,7 +23,7 @@ INLINE void list_starts(Starts& starts, Offsets origin, int x0, int y0, const Pa
   for (u32 row = threadIdx.x; row < LISTED_ROWS; row += THREADS) {
     const u32 y = y0 - HALO + row;
     const bool wanted = y < u32(p.y.size) && p.spare_rows <= row && row < HEIGHT;
-    starts.rows[row] = wanted ? origin.src + p.y.axes.locate(y).src : ABSENT;
+    starts.rows[row] = wanted ? origin.src + x0 * WIDTH + p.y.axes.locate(y).src : ABSENT;
   }
 #pragma unroll
   for (u32 column = THREADS - 1 - threadIdx.x; column < TILE_X; column += THREADS) {
@@ -32,16 +32,17 @@ INLINE void list_starts(Starts& starts, Offsets origin, int x0, int y0, const Pa
   }
 }
 
-// Each thread loads the same chunk, `x` elements along X, from several rows.
-INLINE void load_rows(Vector* tile, const char* src, const int* rows, int x, const Params& p) {
-  const Part part = {0, min(p.x.size - x, PER_CHUNK) * WIDTH};
+// Each thread loads the same chunk of several rows. X has `width` elements left from the tile on.
+INLINE void load_rows(Vector* tile, const char* src, const int* rows, int width, const Params& p) {
+  const int at = threadIdx.x % CHUNKS_X * CHUNK;
+  const Part part = {0, opaque(min(min(width, TILE_X) * WIDTH - at, CHUNK))};
   if (part.is_empty()) return;
   rows = keep_in_register(rows + threadIdx.x / CHUNKS_X);
   tile = keep_in_register(tile + slot_of(threadIdx.x));
   const auto row_at = [&](u32 turn) { return rows[turn * ROWS_AT_ONCE]; };
   const auto slot_at = [&](u32 turn) { return tile + turn * slot_of(THREADS); };
   if (p.rows_are_chunks) {
-    const char* first = opaque(src + x * WIDTH);
+    const char* first = opaque(src + at);
 #pragma unroll
     for (u32 turn = 0; turn < ROUNDS * LOADS; ++turn) {
       if (const int row = row_at(turn); row != ABSENT) stage(slot_at(turn), first + opaque(row));
@@ -55,7 +56,7 @@ INLINE void load_rows(Vector* tile, const char* src, const int* rows, int x, con
 #pragma unroll
     for (int k = 0; k < LOADS; ++k) {
       const int row = row_at(first + k);
-      if ((wanted[k] = row != ABSENT)) windows[k] = fetch(src, row + x * WIDTH, part, p.extent);
+      if ((wanted[k] = row != ABSENT)) windows[k] = fetch(src, row + at, part, p.extent);
     }
 #pragma unroll
     for (int k = 0; k < LOADS; ++k) {
@@ -111,7 +112,7 @@ INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
   const int x0 = p.x.tile_of(block) * TILE_X, y0 = p.y.tile_of(block) * TILE_Y;
   list_starts(starts, p.blocks.locate(block), x0, y0, p);
   __syncthreads();
-  load_rows(tile, src, starts.rows, x0 + threadIdx.x % CHUNKS_X * PER_CHUNK, p);
+  load_rows(tile, src, starts.rows, p.x.size - x0, p);
   finish_staging();
   store_whole_chunks(dst, keep_in_register(starts.columns), keep_in_register(tile), y0, p.y.size * WIDTH);
   if (y0 == 0 || y0 + TILE_Y > p.y.size) store_ends(dst, starts.columns, tile, y0, p.y.size);

@@ -64,7 +64,7 @@ def count(copy: Copy) -> Counts:
     )
 
 
-def count_instructions(copy: Copy, samples: int = 4) -> float:
+def count_instructions(copy: Copy, samples: int = 8) -> float:
     """The sm_90 instructions issued for each 16 bytes read and written, idle lanes included.
 
     A layout with gaps is credited with the sectors that it touches.
@@ -101,7 +101,7 @@ def table(cases: Iterable[Case]) -> Iterator[str]:
     yield "Counts from running the CUDA kernels on the host, not timings. 1.00 is the ideal."
     interprets = sass.has_tools()
     yield (
-        "Instructions are those of sm_90, for each 16 bytes moved."
+        "Instructions are those of sm_90, for each 16 bytes of the fewest sectors."
         if interprets
         else "To count instructions too: pip install 'tensor-interop[cuda12]' nvidia-cuda-nvdisasm"
     )

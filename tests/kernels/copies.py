@@ -114,7 +114,7 @@ def assorted_copies(seed, count):
 
 
 def random_boxes(seed, count):
-    """Copies for Box at its full size and in slices, which small copies do not get by default."""
+    """Copies for Box, in rooms so small that they have slices and many boxes, or at full size."""
     rng = random.Random(seed)
     return [replace(_random_copy(rng, (14, 19)), tuning=_boxes_only(rng)) for _ in range(count)]
 
@@ -125,7 +125,7 @@ def _boxes_only(rng):
         long_row=1 << 31,
         least_aligned_fill=2,
         least_skewed_fill=2,
-        least_boxes=1,
+        slices=rng.choice([DEFAULT_TUNING.slices] * 3 + [(2,)]),
         box_room=rng.choice([3, 12, 44]) << 10,
     )
 

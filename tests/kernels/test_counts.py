@@ -91,6 +91,13 @@ def test_a_tile_without_padding_has_eightfold_conflicts():
     assert trace_copy(copy, unpadded).passes == written + 8 * read
 
 
+def test_a_box_is_charged_for_its_data_and_not_for_its_tables():
+    """Each word is staged, read, written and read again, 32 to a pass."""
+    copy = Copy(Strided.row_major((2, 2048), 4), Strided((2, 2048), (4, 8), 4), EAGER)
+    assert variants_of([copy]) == {BOX}
+    assert trace_copy(copy).ideal_passes == 4 * (2 * 2048) // 32
+
+
 def test_fewest_sectors_against_a_count_of_every_byte():
     rng = random.Random(0)
     for _ in range(200):

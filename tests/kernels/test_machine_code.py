@@ -7,6 +7,7 @@ import pytest
 
 from interop.bench.counts import Copy, Strided, count_instructions
 from interop.bench.counts.sass import compiled, disassembled, run_block
+from interop.bench.counts.sass.operations import OPERATIONS
 from interop.copying.cuda_plan import THREADS
 from interop.copying.cuda_plan.box import BOX
 
@@ -14,6 +15,7 @@ from .checks import noise
 from .copies import assorted_copies, benchmark_copies, boxes_of_every_form, rows_start_on
 from .variants import ALIGNED_TILES, PACKED, STRIDED, variants_of
 
+TRANSPOSE = Copy(Strided.row_major((256, 256), 4), Strided((256, 256), (4, 1024), 4))
 each_entry = pytest.mark.parametrize("entry", [(), ("-DBATCH",)], ids=["single", "batch"])
 
 
@@ -74,9 +76,16 @@ def test_the_machine_code_of_every_form_of_box():
         assert_machine_code_copies(copy)
 
 
+def test_the_interpreter_sees_a_missing_wait_for_the_asynchronous_copies(monkeypatch):
+    assert_machine_code_copies(TRANSPOSE)
+    monkeypatch.setitem(OPERATIONS, "DEPBAR", OPERATIONS["NOP"])
+    with pytest.raises(AssertionError):
+        assert_machine_code_copies(TRANSPOSE)
+
+
 def test_a_count_lies_between_the_accesses_and_the_length_of_the_code():
     """Every thread of this transpose takes the same path, with no loop."""
-    copy = Copy(Strided.row_major((512, 512), 4), Strided((512, 512), (4, 2048), 4))
+    copy = TRANSPOSE
     (launch,) = copy.launches()
     issued = run_block(launch, 0, copy.dst.reserve(), copy.src.reserve())
     code = disassembled(launch.variant.options)
@@ -90,4 +99,4 @@ def test_instructions_for_16_bytes_of_every_aligned_class(seed):
     aligned = [copy for copy in benchmark_copies(seed, 256 << 20) if rows_start_on(16, copy)]
     assert len(aligned) > 40
     for copy in aligned:
-        assert count_instructions(copy, samples=2) <= 150, copy
+        assert count_instructions(copy, samples=4) <= 150, copy

@@ -18,7 +18,7 @@ MISALIGNED_ROW = Copy(Strided((), (), 1000, phase=0), Strided((), (), 1000, phas
 SLICED = Copy(
     Strided.row_major((301, 303), 1),
     Strided((301, 303), (1, 301), 1),
-    DEFAULT_TUNING._replace(least_skewed_fill=2, least_boxes=1),
+    DEFAULT_TUNING._replace(least_skewed_fill=2),
 )
 
 NO_BARRIER_BETWEEN_SLICES = "kind.layers) return;\n    __syncthreads();", "kind.layers) return;"

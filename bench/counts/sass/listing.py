@@ -1,7 +1,6 @@
 """From a variant's options to its machine code, by NVRTC and nvdisasm."""
 
 import functools
-import importlib.util
 import re
 import shutil
 import subprocess
@@ -13,7 +12,13 @@ from interop import kernels
 
 
 def has_tools() -> bool:
-    return importlib.util.find_spec("cupy") is not None and _disassembler() is not None
+    try:
+        from cupy.cuda import nvrtc
+
+        nvrtc.getVersion()
+    except (ImportError, RuntimeError):
+        return False
+    return _disassembler() is not None
 
 
 @functools.cache

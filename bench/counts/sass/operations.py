@@ -183,12 +183,21 @@ def _storing(space: Space) -> Operation:
 
 
 def _stage(state: State, suffixes: list[str], target: str, source: str) -> None:
-    size = _size(suffixes)
-    state.store(*state.in_shared(target), size, state.load(*state.in_global(source), size))
+    words = state.load(*state.in_global(source), _size(suffixes))
+    state.in_flight.append((state.active, state.in_shared(target)[1], words))
+
+
+def _finish_staging(state: State, suffixes: list[str], *operands: str) -> None:
+    waiting, copies = state.active, state.in_flight
+    for lanes, offsets, words in copies:
+        state.active = lanes & waiting
+        if state.active.any():
+            state.store(state.shared, offsets, 4 * len(words), words)
+    state.in_flight = [(lanes & ~waiting, offsets, words) for lanes, offsets, words in copies]
 
 
 def _nothing(state: State, suffixes: list[str], *operands: str) -> None:
-    """For waits and convergence barriers: every instruction here has finished when it returns."""
+    """For convergence barriers, since lanes here join again as early as they can."""
 
 
 _OPCODES: dict[str, Operation] = {
@@ -213,6 +222,7 @@ _OPCODES: dict[str, Operation] = {
     "STG": _storing(State.in_global),
     "STS": _storing(State.in_shared),
     "LDGSTS": _stage,
-    "NOP BSSY BSYNC BREAK WARPSYNC DEPBAR LDGDEPBAR": _nothing,
+    "DEPBAR": _finish_staging,
+    "NOP BSSY BSYNC BREAK WARPSYNC LDGDEPBAR": _nothing,
 }
 OPERATIONS = {opcode: action for names, action in _OPCODES.items() for opcode in names.split()}

@@ -12,7 +12,7 @@ Lanes = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 WORD = 0xFFFF_FFFF
 ARGUMENTS_AT = 0x210  # in constant memory
-SHARED_BYTES = 64 << 10
+SHARED_BYTES = 49 << 10  # the most that a kernel can declare, after 1 KiB that is reserved
 
 _CONSTANT = re.compile(r"c\[0x0\]\[(.*)\]")
 _REGISTER = re.compile(r"(U?R)(\d+)")
@@ -26,6 +26,8 @@ class State:
         self.constant = np.frombuffer(bytes(ARGUMENTS_AT) + arguments, np.uint8)
         self.shared = np.full(SHARED_BYTES, 0xDD, np.uint8)
         self.buffers = buffers
+        # Asynchronous copies to shared memory, which land only when their thread waits for them.
+        self.in_flight: list[tuple[NDArray[np.bool_], Lanes, list[Lanes]]] = []
 
     def read(self, operand: str) -> Lanes:
         """A negated word keeps its carry in bit 32, as the adder sees it."""
@@ -82,17 +84,20 @@ class State:
 
     def load(self, memory: Bytes, offsets: Lanes, size: int) -> list[Lanes]:
         loaded = np.zeros((THREADS, max(size, 4)), np.uint8)
-        loaded[self.active, :size] = memory[self._bytes(offsets, size)]
+        loaded[self.active, :size] = memory[self._bytes(memory, offsets, size)]
         return list(loaded.view(np.uint32).T.astype(np.int64))
 
     def store(self, memory: Bytes, offsets: Lanes, size: int, words: Sequence[Lanes]) -> None:
         stored = np.stack(words, axis=1).astype(np.uint32).view(np.uint8)
-        memory[self._bytes(offsets, size)] = stored[self.active, :size]
+        memory[self._bytes(memory, offsets, size)] = stored[self.active, :size]
 
-    def _bytes(self, offsets: Lanes, size: int) -> Lanes:
+    def _bytes(self, memory: Bytes, offsets: Lanes, size: int) -> Lanes:
         starts = offsets[self.active]
         if starts.min() < 0:
             raise IndexError("the kernel went outside its tensors")
+        base = 0 if memory is self.shared or memory is self.constant else memory.ctypes.data
+        if ((base + starts) % size).any():
+            raise ValueError("the kernel made a misaligned access")
         return starts[:, None] + np.arange(size)
 
 

@@ -3,7 +3,7 @@
 import math
 
 from .box_arrange import Arrangement, arrange
-from .box_params import Box
+from .box_params import SHARED_BYTES, Box
 from .box_shape import Shape, ranked_shapes
 from .box_side import Sides
 from .elements import Elements, ceil_div
@@ -14,15 +14,13 @@ from .tuning import Tuning
 BOX = Variant.of("box", SCATTER=0)
 SCATTERING_BOX = Variant.of("box", "scatter", SCATTER=1)
 
-LEAST_ROOM = 12 << 10
 MOST_SHAPES = 6
 
 
 class Boxing:
     def __init__(self, copy: Elements, tuning: Tuning) -> None:
         self.tuning, self.sides = tuning, Sides(copy)
-        both_sides = int(self.sides.fewest_loaded) + self.sides.nbytes
-        self.room = min(tuning.box_room, max(LEAST_ROOM, both_sides // tuning.least_boxes))
+        self.room = min(tuning.box_room, SHARED_BYTES)
         self.shapes = ranked_shapes(self.sides, self.room, tuning)
         self.shape = self.shapes[0]
 

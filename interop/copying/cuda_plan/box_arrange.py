@@ -13,7 +13,7 @@ from .elements import SECTOR, ceil_div
 
 # As multiples of the passes with no bank conflict: few end the search, many widen it.
 FEW_PASSES = 1.2
-MANY_PASSES = 1.47
+MANY_PASSES = 1.43
 
 
 class Arrangement(NamedTuple):

@@ -46,7 +46,7 @@ def ranked_shapes(sides: Sides, room: int, tuning: Tuning) -> list[Shape]:
         return shape.traffic.excess(tuning), max(shape.traffic) > tuning.most_traffic, shape
 
     shapes: list[Shape] = []
-    for slices in tuning.slices[: 1 if sides.scatters else None]:
+    for slices in (1,) if sides.scatters else tuning.slices:
         for shape in _Grower(sides, room, slices, tuning).shapes():
             if shape not in shapes:
                 shapes.append(shape)

@@ -35,9 +35,8 @@ class Tuning(NamedTuple):
     least_skewed_fill: float = 0.6
     # Which side neighbouring blocks are neighbours on.
     blocks_follow_source: bool = False
-    # A box takes up to this much shared memory; less in a copy that would have too few blocks.
+    # A box takes up to this much shared memory, of the 44 KiB that its kernel has.
     box_room: int = 44 << 10
-    least_boxes: int = 256
     # The most slices to a box. The planner goes on to the next number while runs stay too short.
     slices: tuple[int, ...] = (1, 3, 8)
     # Past this multiple of the fewest sectors, the kernel and shape that move least are chosen.
