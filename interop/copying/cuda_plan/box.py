@@ -4,7 +4,7 @@ import math
 
 from .box_arrange import Arrangement, arrange
 from .box_params import SHARED_BYTES, Box
-from .box_shape import Shape, ranked_shapes
+from .box_shape import Shape, ranked_shapes, resliced
 from .box_side import Sides
 from .elements import Elements, ceil_div
 from .encoding import MAX_AXES
@@ -14,7 +14,8 @@ from .tuning import Tuning
 BOX = Variant.of("box", SCATTER=0)
 SCATTERING_BOX = Variant.of("box", "scatter", SCATTER=1)
 
-MOST_SHAPES = 6
+MOST_SHAPES = 9
+SLIGHT_EXCESS = 0.005  # of traffic, which is worth it to be rid of conflicts
 
 
 class Boxing:
@@ -34,15 +35,22 @@ class Boxing:
 
     def best_box(self) -> Box:
         """Tries other shapes, then smaller ones, while threads have many steps or conflicts."""
-        shapes, room = self.shapes[:2], self.room
+
+        def rank(option: Arrangement) -> tuple[float, bool, float]:
+            excess = option.box.shape.traffic.excess(self.tuning)
+            return max(excess, SLIGHT_EXCESS), *option.rank()
+
+        shapes, room, best = self._to_try(self.shapes), self.room, None
         tried: list[Shape] = []
-        options: list[Arrangement] = []
-        while not options or (options[-1].conflicted and len(tried) < MOST_SHAPES):
+        while best is None or (best.conflicted and len(tried) < MOST_SHAPES):
             if not shapes:
                 room -= room // 6
-                shapes = ranked_shapes(self.sides, room, self.tuning)[:2]
+                shapes = self._to_try(ranked_shapes(self.sides, room, self.tuning))
             shape = shapes.pop(0)
             if shape not in tried and (arrangement := arrange(self.sides, shape)):
-                options.append(arrangement)
+                best = min(best or arrangement, arrangement, key=rank)
             tried.append(shape)
-        return min(options, key=lambda o: (o.box.shape.traffic.excess(self.tuning), o.rank())).box
+        return best.box
+
+    def _to_try(self, ranked: list[Shape]) -> list[Shape]:
+        return [ranked[0], resliced(self.sides, ranked[0]), *ranked[1:2]]

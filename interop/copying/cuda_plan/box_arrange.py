@@ -14,6 +14,7 @@ from .elements import SECTOR, ceil_div
 # As multiples of the passes with no bank conflict: few end the search, many widen it.
 FEW_PASSES = 1.2
 MANY_PASSES = 1.43
+ENOUGH_DEALS = 8
 
 
 class Arrangement(NamedTuple):
@@ -44,6 +45,8 @@ def arrange(sides: Sides, shape: Shape) -> Arrangement | None:
     for deal in _deals(sides, sliced):
         if deal.most_elements * width > MAX_BYTES_PER_THREAD or deal in seen:
             continue
+        if best and not best.conflicted and len(seen) >= ENOUGH_DEALS:
+            break
         seen.append(deal)
         counts = move_passes(deal, images, width)
         if sides.scatters:
@@ -52,13 +55,14 @@ def arrange(sides: Sides, shape: Shape) -> Arrangement | None:
         box = Box(sides, shape, deal, images[d], images[s])
         lanes = deal.most_elements * ceil_div(deal.thread_count, WARP) * WARP
         passes = total / 2 * lanes / math.prod(sliced)
-        if passes <= FEW_PASSES:
-            return Arrangement(box, False, passes)
+        if passes <= FEW_PASSES and not (box.dst.outer and box.src.outer):
+            return Arrangement(box, False, passes)  # one side's chunks cannot conflict either
         if best is None or best.conflicted or passes < best.passes:
-            found = Arrangement(
-                box, not sides.scatters and overall_passes(box) > MANY_PASSES, passes
-            )
+            conflicted = not sides.scatters and overall_passes(box) > MANY_PASSES
+            found = Arrangement(box, conflicted, passes)
             best = min(best or found, found, key=Arrangement.rank)
+            if passes <= FEW_PASSES:
+                break
     return best
 
 

@@ -1,5 +1,6 @@
 """Counts the passes through shared memory that a box takes, against those with no bank conflict."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,9 +30,11 @@ def overall_passes(box: Box) -> float:
     moves = sum(_passes(shifted, width))
     chunks = _chunk_passes(box.sides.dst, box.dst, box.shape.slice_extents)
     chunks += _chunk_passes(box.sides.src, box.src, box.shape.extents)
-    # A chunk's worth of elements narrower than a bank takes that many more passes than the chunk.
-    weight = max(1, BANK // width)
-    return (weight * moves + chunks) / (2 * weight + 2)
+    # Narrow elements take more passes than their chunks, and so do those beyond a ragged end.
+    boxes = math.prod(map(ceil_div, box.sides.sizes, box.shape.extents))
+    weight = max(1, BANK // width) * boxes * math.prod(box.shape.extents) / box.sides.copy.size
+    weight *= offsets.shape[1] / box.deal.thread_count
+    return float((weight * moves + chunks) / (2 * weight + 2))
 
 
 def _thread_offsets(deal: Deal, images: Sequence[Image], width: int) -> Offsets:
@@ -44,13 +47,13 @@ def _thread_offsets(deal: Deal, images: Sequence[Image], width: int) -> Offsets:
 
 
 def _chunk_passes(side: Side, image: Image, extents: Sequence[int]) -> float:
-    """As if the nearest outer axis went on and on."""
     if not image.outer:
         return 1
-    chunks = ceil_div(side.span(extents, image.outer)[1], CHUNK)
-    runs, within = np.divmod(np.arange(THREADS), chunks)
-    stride = image.strides[min(image.outer, key=lambda axis: abs(side.strides[axis]))]
-    return _passes((runs * stride + within * CHUNK)[None], CHUNK)[0]
+    outer = sorted(image.outer, key=lambda axis: abs(side.strides[axis]))
+    sizes = [ceil_div(side.span(extents, outer)[1], CHUNK), *(extents[axis] for axis in outer)]
+    places = np.unravel_index(np.arange(THREADS) % math.prod(sizes), sizes, order="F")
+    strides = [CHUNK, *(image.strides[axis] for axis in outer)]
+    return _passes(np.array([strides]) @ np.array(places), CHUNK)[0]
 
 
 def _lanes(width: int) -> int:

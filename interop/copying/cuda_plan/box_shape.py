@@ -59,6 +59,12 @@ def ranked_shapes(sides: Sides, room: int, tuning: Tuning) -> list[Shape]:
     return shapes
 
 
+def resliced(sides: Sides, shape: Shape) -> Shape:
+    """The same box with one more slice, if it can have several."""
+    slices = math.prod(map(ceil_div, shape.extents, shape.slice_extents))
+    return shape._replace(slice_extents=_sliced(sides, shape.extents, slices + 1))
+
+
 def can_list(outer: Sequence[int], ragged: Sequence[int]) -> bool:
     """Whether one table lists the runs of every box, those of a ragged box being its first."""
     return len(outer) <= MAX_BOX_AXES and sum(axis in outer for axis in ragged) <= 1
@@ -96,10 +102,10 @@ class _Grower:
             if extents[axis] == 1:
                 self._grow(extents, axis, self.capacity, self.capacity)
         fitting = (n for n in range(1, self.slices) if self._fullness(extents, n) <= 1)
-        sliced = self._sliced(extents, next(fitting, self.slices))
+        sliced = _sliced(self.sides, extents, next(fitting, self.slices))
         traffic = self.sides.traffic(extents)
         cost = traffic.waste(self.tuning) + self._overhead(extents, sliced)
-        return Shape(cost, extents, sliced, self._ragged(extents), traffic)
+        return Shape(cost, extents, sliced, _ragged(self.sides, extents), traffic)
 
     def _lengthen_runs(self, extents: list[int], side: Side, capacity: int, longest: int) -> None:
         run = side.width
@@ -123,24 +129,13 @@ class _Grower:
 
     def _fullness(self, extents: list[int], slices: int) -> float:
         """The share of the room that a box takes; infinite if the kernel cannot describe it."""
-        sliced, ragged = self._sliced(extents, slices), self._ragged(extents)
+        sliced, ragged = _sliced(self.sides, extents, slices), _ragged(self.sides, extents)
         dst, src = self.sides.dst.image(sliced), self.sides.src.image(extents)
         if len(ragged) > 2 or not (can_list(dst.outer, ragged) and can_list(src.outer, ragged)):
             return math.inf
         if sliced != extents and not can_list(self.sides.dst.runs(extents)[1], ragged):
             return math.inf  # a slice of one layer hides its axis from the image
         return max(shared_bytes(dst, src) / self.room, math.prod(sliced) / self.slice_capacity)
-
-    def _ragged(self, extents: Sequence[int]) -> list[int]:
-        return [axis for axis, size in enumerate(self.sides.sizes) if size % extents[axis]]
-
-    def _sliced(self, extents: list[int], slices: int) -> list[int]:
-        """Slices cut across the destination's runs: along a ragged axis, or else the longest."""
-        if slices == 1 or not (outer := self.sides.dst.runs(extents)[1]):
-            return extents
-        ragged = self._ragged(extents)
-        axis = max(outer, key=lambda axis: (axis in ragged, extents[axis]))
-        return [*extents[:axis], ceil_div(extents[axis], slices), *extents[axis + 1 :]]
 
     def _overhead(self, extents: Sequence[int], sliced: Sequence[int]) -> float:
         sides = self.sides
@@ -149,6 +144,19 @@ class _Grower:
         moved = math.prod(sliced) * sides.copy.width
         work = BLOCK_COST + slices * (SLICE_COST + moved) + runs * RUN_COST
         return math.prod(map(ceil_div, sides.sizes, extents)) * work / sides.nbytes - 1
+
+
+def _ragged(sides: Sides, extents: Sequence[int]) -> list[int]:
+    return [axis for axis, size in enumerate(sides.sizes) if size % extents[axis]]
+
+
+def _sliced(sides: Sides, extents: list[int], slices: int) -> list[int]:
+    """Slices cut across the destination's runs: along a ragged axis, or else the longest."""
+    if slices == 1 or sides.scatters or not (outer := sides.dst.runs(extents)[1]):
+        return extents
+    ragged = _ragged(sides, extents)
+    axis = max(outer, key=lambda axis: (axis in ragged, extents[axis]))
+    return [*extents[:axis], ceil_div(extents[axis], slices), *extents[axis + 1 :]]
 
 
 def _even_extent(axis: Axis, most: int) -> int:

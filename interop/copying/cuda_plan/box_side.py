@@ -28,7 +28,7 @@ class Side:
             columns[side],
             columns[SRC + DST - side],
         )
-        self.width, self.gap = copy.width, gap
+        self.width, self.gap, self.is_source = copy.width, gap, side == SRC
         self.phase = copy.dst_phase if side == DST else copy.src_phase
         self.order = sorted(range(len(self.sizes)), key=lambda axis: abs(self.strides[axis]))
 
@@ -41,11 +41,18 @@ class Side:
         for axis in self.order:
             if extents[axis] > 1:
                 stride = abs(self.strides[axis])
-                if stride > run + self.gap or (split and stride == run >= 64 and run % 32 == 0):
+                if stride > run + self.gap or (split and stride == run and self._returns(run)):
                     outer.append(axis)
                 else:
                     run += (extents[axis] - 1) * stride
         return run, outer
+
+    def _returns(self, stride: int) -> bool:
+        """Whether the stride keeps to a few banks, and runs may be split at it."""
+        if self.phase % CHUNK == 0 and stride % 32 == 0:
+            return stride >= 64
+        # A split inside a chunk only loads it twice, where a store would be made in parts.
+        return self.is_source and stride >= 128 and (stride + 2) % 64 <= 4
 
     def span(self, extents: Sequence[int], outer: Sequence[int] = ()) -> tuple[int, int]:
         """From a run's first element to its lowest byte, and the run's length."""
@@ -97,7 +104,6 @@ class Side:
         images = [tight]
         if tight.outer:
             images += (self.image(extents, chunks * CHUNK) for chunks in range(1, 8))
-        may_split &= self.phase % CHUNK == 0
         if may_split and len(self.runs(extents, split=True)[1]) > len(tight.outer):
             images += (self.image(extents, chunks * CHUNK, split=True) for chunks in (0, 1))
         return images

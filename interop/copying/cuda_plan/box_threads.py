@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product, starmap
 from typing import NamedTuple
 
 from .elements import ceil_div
@@ -67,21 +68,23 @@ def deals(extents: Sequence[int], src_order: Sequence[int], width: int) -> Itera
     def patch(dst_lanes: int, *, evenly: bool) -> Deal:
         return _Dealer(extents, halved).patch(dst_lanes, src_order, evenly=evenly)
 
-    yield from (patch(dst_lanes, evenly=False) for dst_lanes in (8, 4))
-    for order in dst_order, src_order:
-        yield _Dealer(extents, halved).finish(order)
-        # With a whole bank for each lane, an odd stride on the other side meets no conflict.
+    def spaced(order: Sequence[int], apart: int) -> Deal:
         dealer = _Dealer(extents, halved)
-        if width < BANK and dealer.left[order[0]] % (BANK // width) == 0:
-            dealer.take(dealer.steps, order[0], BANK // width)
-            yield dealer.finish(order)
+        dealer.take(dealer.steps, order[0], math.gcd(apart, dealer.left[order[0]]))
+        return dealer.finish(order)
+
+    orders = dst_order, src_order
+    yield from (patch(dst_lanes, evenly=False) for dst_lanes in (8, 4))
+    # With a whole bank for each lane, an odd stride on the other side meets no conflict.
+    yield from starmap(spaced, product(orders, (1, max(1, BANK // width))))
     yield from (patch(dst_lanes, evenly=False) for dst_lanes in (16, 2))
     yield from (patch(dst_lanes, evenly=True) for dst_lanes in (4, 8, 16, 2))
     # Odd extents make no patch, but the axis that may be overrun can still lend it a side.
-    for order, other in (dst_order, src_order), (src_order, dst_order):
-        leading = next(axis for axis in [*other, order[0]] if extents[axis] > 1 or axis == order[0])
-        for lanes in 2, 4, 8:
-            yield _Dealer(extents, halved).finish_beside(leading, lanes, order)
+    longest_first = sorted(dst_order, key=lambda axis: -extents[axis])[:3]
+    for shared, lanes, order in product(longest_first, (4, 2, 8), orders):
+        yield _Dealer(extents, halved).finish_beside(shared, lanes, order)
+    # Lanes a few elements apart meet other banks than neighbours do.
+    yield from starmap(spaced, product(orders, (2, 3, 5)))
 
 
 class _Dealer:
