@@ -8,7 +8,7 @@
 // an element's place is still a sum over its coordinates.
 
 constexpr int SHARED_BYTES = 44 << 10;
-constexpr u32 MAX_BYTES_PER_THREAD = 128;
+constexpr u32 MAX_BYTES_PER_THREAD = 160;
 
 // Of a run. The alignment makes it one access.
 struct alignas(8) Start : Offsets {};

@@ -1,14 +1,14 @@
 """Finds the shape of warp and the paddings that take the fewest passes through shared memory."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from .box_banks import move_passes, overall_passes
+from .box_banks import chunk_passes, move_passes, move_passes_at_every_shift
 from .box_params import MAX_BYTES_PER_THREAD, SHARED_BYTES, Box
 from .box_shape import Shape, can_list
 from .box_side import Sides, shared_bytes
-from .box_threads import WARP, Deal, deals, scattering_deals
+from .box_threads import BANK, WARP, Deal, deals, scattering_deals
 from .elements import SECTOR, ceil_div
 
 # As multiples of the passes with no bank conflict: few end the search, many widen it.
@@ -20,7 +20,7 @@ ENOUGH_DEALS = 8
 class Arrangement(NamedTuple):
     box: Box
     conflicted: bool
-    passes: float  # of the moves, counting idle lanes too
+    passes: float  # counting idle lanes too
 
     def rank(self) -> tuple[bool, float]:
         return self.conflicted, self.passes
@@ -28,47 +28,64 @@ class Arrangement(NamedTuple):
 
 def arrange(sides: Sides, shape: Shape) -> Arrangement | None:
     """None if the threads would have too many steps."""
-    width, sliced = sides.copy.width, shape.slice_extents
-    dsts = sides.dst.images(sliced, may_split=not shape.sliced)
-    srcs = sides.src.images(shape.extents)
-    images = dsts + srcs
-    listable = [can_list(image.outer, shape.ragged) for image in images]
-    pairs = [
-        (d, s)
-        for d, dst in enumerate(dsts)
-        for s, src in enumerate(srcs, len(dsts))
-        if listable[d] and listable[s] and shared_bytes(dst, src) <= SHARED_BYTES
-    ]
-
-    best = None
-    seen: list[Deal] = []
-    for deal in _deals(sides, sliced):
-        if deal.most_elements * width > MAX_BYTES_PER_THREAD or deal in seen:
-            continue
-        if best and not best.conflicted and len(seen) >= ENOUGH_DEALS:
+    arranger, best = _Arranger(sides, shape), None
+    for count, deal in enumerate(arranger.deals(), 1):
+        found = arranger.best_padded(deal)
+        best = min(best or found, found, key=Arrangement.rank)
+        if not best.conflicted and (best.passes <= FEW_PASSES or count >= ENOUGH_DEALS):
             break
-        seen.append(deal)
-        counts = move_passes(deal, images, width)
-        if sides.scatters:
-            counts[: len(dsts)] = [1] * len(dsts)  # its stores take no pass
-        total, d, s = min([(counts[d] + counts[s], d, s) for d, s in pairs])
-        box = Box(sides, shape, deal, images[d], images[s])
-        lanes = deal.most_elements * ceil_div(deal.thread_count, WARP) * WARP
-        passes = total / 2 * lanes / math.prod(sliced)
-        if passes <= FEW_PASSES and not (box.dst.outer and box.src.outer):
-            return Arrangement(box, False, passes)  # one side's chunks cannot conflict either
-        if best is None or best.conflicted or passes < best.passes:
-            conflicted = not sides.scatters and overall_passes(box) > MANY_PASSES
-            found = Arrangement(box, conflicted, passes)
-            best = min(best or found, found, key=Arrangement.rank)
-            if passes <= FEW_PASSES:
-                break
     return best
 
 
-def _deals(sides: Sides, extents: Sequence[int]) -> Iterator[Deal]:
-    if not sides.scatters:
-        return deals(extents, sides.src.order, sides.copy.width)
-    return scattering_deals(
-        extents, sides.src.order, SECTOR * sides.copy.size / sides.fewest_stored
-    )
+class _Arranger:
+    def __init__(self, sides: Sides, shape: Shape) -> None:
+        self.sides, self.shape, self.width = sides, shape, sides.copy.width
+        dsts = sides.dst.images(shape.slice_extents, may_split=not shape.sliced)
+        srcs = sides.src.images(shape.extents)
+        self.dsts, self.srcs = (
+            [image for image in images if can_list(image.outer, shape.ragged)]
+            for images in (dsts, srcs)
+        )
+        self.images = self.dsts + self.srcs
+        self.pairs = [
+            (d, s)
+            for d, dst in enumerate(self.dsts)
+            for s, src in enumerate(self.srcs, len(self.dsts))
+            if shared_bytes(dst, src) <= SHARED_BYTES
+        ]
+        self.chunks = chunk_passes(sides.dst, self.dsts, shape.slice_extents)
+        self.chunks += chunk_passes(sides.src, self.srcs, shape.extents)
+        # Narrow elements take more passes than their chunks, and so do those beyond a ragged end.
+        moved = math.prod(map(ceil_div, sides.sizes, shape.extents)) * math.prod(shape.extents)
+        self.weight = max(1, BANK // self.width) * moved / sides.copy.size
+
+    def deals(self) -> Iterator[Deal]:
+        sides, extents = self.sides, self.shape.slice_extents
+        seen: list[Deal] = []
+        for deal in (
+            scattering_deals(
+                extents, sides.src.order, SECTOR * sides.copy.size / sides.fewest_stored
+            )
+            if sides.scatters
+            else deals(extents, sides.src.order, self.width)
+        ):
+            if deal.most_elements * self.width <= MAX_BYTES_PER_THREAD and deal not in seen:
+                seen.append(deal)
+                yield deal
+
+    def best_padded(self, deal: Deal) -> Arrangement:
+        lanes = deal.most_elements * ceil_div(deal.thread_count, WARP) * WARP
+        weight = self.weight * lanes / math.prod(self.shape.slice_extents)
+        moves = move_passes(deal, self.images, self.width)
+        if self.sides.scatters:
+            moves[: len(self.dsts)] = [1] * len(self.dsts)  # its stores take no pass
+        costs = [weight * move + chunk for move, chunk in zip(moves, self.chunks, strict=True)]
+        cost, d, s = min([(costs[d] + costs[s], d, s) for d, s in self.pairs])
+        box = Box(self.sides, self.shape, deal, self.images[d], self.images[s])
+
+        ideal = 2 * weight + 2
+        if self.width < BANK and FEW_PASSES < cost / ideal < 2 and not self.sides.scatters:
+            exact = move_passes_at_every_shift(deal, (box.dst, box.src), self.width)
+            cost = weight * sum(exact) + self.chunks[d] + self.chunks[s]
+        conflicted = cost / ideal > MANY_PASSES and not self.sides.scatters
+        return Arrangement(box, conflicted, cost / (2 * self.weight + 2))

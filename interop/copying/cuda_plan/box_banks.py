@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .box_params import Box
 from .box_side import Image, Side
 from .box_threads import BANK, WARP, Deal
-from .elements import CHUNK, ceil_div
+from .elements import CHUNK, ceil_div, worst_phase
 from .launch import THREADS
 
 Offsets = NDArray[np.int64]
@@ -22,38 +22,44 @@ def move_passes(deal: Deal, images: Sequence[Image], width: int) -> list[float]:
     return _passes(offsets + np.arange(offsets.shape[1]) // WARP * width % BANK, width)
 
 
-def overall_passes(box: Box) -> float:
-    """Of all the box's accesses, at every shift. Slower, and nearer to the truth."""
-    width = box.sides.copy.width
-    offsets = _thread_offsets(box.deal, (box.dst, box.src), width)
-    shifted = np.concatenate([offsets + shift for shift in range(0, BANK, width)], axis=1)
-    moves = sum(_passes(shifted, width))
-    chunks = _chunk_passes(box.sides.dst, box.dst, box.shape.slice_extents)
-    chunks += _chunk_passes(box.sides.src, box.src, box.shape.extents)
-    # Narrow elements take more passes than their chunks, and so do those beyond a ragged end.
-    boxes = math.prod(map(ceil_div, box.sides.sizes, box.shape.extents))
-    weight = max(1, BANK // width) * boxes * math.prod(box.shape.extents) / box.sides.copy.size
-    weight *= offsets.shape[1] / box.deal.thread_count
-    return float((weight * moves + chunks) / (2 * weight + 2))
+def move_passes_at_every_shift(deal: Deal, images: Sequence[Image], width: int) -> list[float]:
+    """Slower, and nearer to the truth."""
+    offsets = _thread_offsets(deal, images, width)
+    return _passes(np.hstack([offsets + shift for shift in range(0, BANK, width)]), width)
+
+
+def chunk_passes(side: Side, images: Sequence[Image], extents: Sequence[int]) -> list[float]:
+    """For each image, the passes of the chunks that go between it and global memory."""
+    counts: list[float] = []
+    for axes, group in groupby(images, key=lambda image: image.outer):
+        outer = sorted(axes, key=lambda axis: abs(side.strides[axis]))
+        strides = np.array([[image.strides[axis] for axis in outer] for image in group])
+        if not outer:
+            counts += [1] * len(strides)
+            continue
+        _, length = side.span(extents, outer)
+        chunks, sizes = ceil_div(length, CHUNK), [extents[axis] for axis in outer]
+        runs, places = np.divmod(np.arange(THREADS), chunks)
+        passes = np.array(_passes(_starts(runs, sizes, strides) + places * CHUNK, CHUNK))
+        if not side.is_source and worst_phase(side.phase, side.moves(extents, outer)):
+            runs, tails = np.divmod(np.arange(THREADS), 2)
+            ends = _passes(_starts(runs, sizes, strides) + tails * (length - 1), CHUNK)
+            passes += 2 / chunks * (np.array(ends) - 1)
+        counts += passes.tolist()
+    return counts
+
+
+def _starts(indices: Offsets, sizes: Sequence[int], strides: Offsets) -> Offsets:
+    """For each row of strides, the offsets of these choices of digits, the fastest first."""
+    return strides @ np.array(np.unravel_index(indices % math.prod(sizes), sizes, order="F"))
 
 
 def _thread_offsets(deal: Deal, images: Sequence[Image], width: int) -> Offsets:
     digits, lanes = deal.threads or deal.steps, _lanes(width)
     # Idle lanes repeat the last thread, which costs no pass.
     threads = np.arange(ceil_div(deal.thread_count, lanes) * lanes).clip(max=deal.thread_count - 1)
-    places = np.unravel_index(threads, [digit.size for digit in digits], order="F")
     strides = [[step * image.strides[axis] for axis, _, step in digits] for image in images]
-    return np.asarray(np.array(strides) @ np.array(places))
-
-
-def _chunk_passes(side: Side, image: Image, extents: Sequence[int]) -> float:
-    if not image.outer:
-        return 1
-    outer = sorted(image.outer, key=lambda axis: abs(side.strides[axis]))
-    sizes = [ceil_div(side.span(extents, outer)[1], CHUNK), *(extents[axis] for axis in outer)]
-    places = np.unravel_index(np.arange(THREADS) % math.prod(sizes), sizes, order="F")
-    strides = [CHUNK, *(image.strides[axis] for axis in outer)]
-    return _passes(np.array([strides]) @ np.array(places), CHUNK)[0]
+    return _starts(threads, [digit.size for digit in digits], np.array(strides))
 
 
 def _lanes(width: int) -> int:

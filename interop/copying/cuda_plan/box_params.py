@@ -10,7 +10,7 @@ from .elements import CHUNK, Axis, ceil_div, worst_phase
 from .encoding import divisor, encode, nest, padded
 
 SHARED_BYTES = 44 << 10
-MAX_BYTES_PER_THREAD = 128
+MAX_BYTES_PER_THREAD = 160
 # About as many blocks as a large GPU runs at once.
 BLOCKS_IN_FLIGHT = 512
 
