@@ -15,6 +15,7 @@ BOX = Variant.of("box", SCATTER=0)
 SCATTERING_BOX = Variant.of("box", "scatter", SCATTER=1)
 
 MOST_SHAPES = 9
+SHAPE_WEIGHT = 0.25  # of a shape's cost against its passes, where all shapes have many
 SLIGHT_EXCESS = 0.005  # of traffic, which is worth it to be rid of conflicts
 
 
@@ -37,8 +38,9 @@ class Boxing:
         """Tries other shapes, then smaller ones, while threads have many steps or conflicts."""
 
         def rank(option: Arrangement) -> tuple[float, bool, float]:
-            excess = option.box.shape.traffic.excess(self.tuning)
-            return max(excess, SLIGHT_EXCESS), *option.rank()
+            shape = option.box.shape
+            excess = max(shape.traffic.excess(self.tuning), SLIGHT_EXCESS)
+            return excess, option.conflicted, option.passes + SHAPE_WEIGHT * shape.cost
 
         shapes, room, best = self._to_try(self.shapes), self.room, None
         tried: list[Shape] = []

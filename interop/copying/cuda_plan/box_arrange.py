@@ -13,7 +13,7 @@ from .elements import SECTOR, ceil_div
 
 # As multiples of the passes with no bank conflict: few end the search, many widen it.
 FEW_PASSES = 1.2
-MANY_PASSES = 1.43
+MANY_PASSES = 1.445
 ENOUGH_DEALS = 8
 
 
@@ -54,7 +54,10 @@ class _Arranger:
             if shared_bytes(dst, src) <= SHARED_BYTES
         ]
         self.chunks = chunk_passes(sides.dst, self.dsts, shape.slice_extents)
-        self.chunks += chunk_passes(sides.src, self.srcs, shape.extents)
+        # A source with gaps has more chunks than the destination.
+        loads = sides.fewest_loaded / sides.nbytes
+        self.chunks += [loads * n for n in chunk_passes(sides.src, self.srcs, shape.extents)]
+        self.ideal_chunks = 1 + loads
         # Narrow elements take more passes than their chunks, and so do those beyond a ragged end.
         moved = math.prod(map(ceil_div, sides.sizes, shape.extents)) * math.prod(shape.extents)
         self.weight = max(1, BANK // self.width) * moved / sides.copy.size
@@ -83,9 +86,9 @@ class _Arranger:
         cost, d, s = min([(costs[d] + costs[s], d, s) for d, s in self.pairs])
         box = Box(self.sides, self.shape, deal, self.images[d], self.images[s])
 
-        ideal = 2 * weight + 2
+        ideal = 2 * weight + self.ideal_chunks
         if self.width < BANK and FEW_PASSES < cost / ideal < 2 and not self.sides.scatters:
             exact = move_passes_at_every_shift(deal, (box.dst, box.src), self.width)
             cost = weight * sum(exact) + self.chunks[d] + self.chunks[s]
         conflicted = cost / ideal > MANY_PASSES and not self.sides.scatters
-        return Arrangement(box, conflicted, cost / (2 * self.weight + 2))
+        return Arrangement(box, conflicted, cost / (2 * self.weight + self.ideal_chunks))
