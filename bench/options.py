@@ -79,7 +79,9 @@ def _seconds(text: str) -> float:
 
 def _parser() -> argparse.ArgumentParser:
     titles = {name: suite.title for name, suite in SUITES.items()}
-    titles[COUNTS] = "the CUDA kernels' memory accesses, counted on the host (only if named)"
+    titles[COUNTS] = (
+        "the CUDA kernels' accesses and instructions, counted on the host (only if named)"
+    )
     parser = argparse.ArgumentParser(
         prog="interop-bench",
         description="Times interop's views and copies beside its peers, in the same run.",

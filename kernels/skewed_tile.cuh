@@ -1,5 +1,5 @@
 // Tile, at any alignment. Each column is moved back until it starts on a multiple of SKEW bytes, so
-// that only the two ends of Y are stored in pieces. The block reads a halo of earlier rows for that.
+// that only the two ends of Y are stored in pieces. For that it reads a halo of earlier rows.
 
 constexpr u32 HALO = SKEW / WIDTH;
 constexpr u32 HEIGHT = HALO + TILE_Y;
@@ -85,7 +85,8 @@ INLINE void store_whole_chunks(char* dst, const int* columns, Vector* tile, int 
     const int start = opaque(columns[x]);
     if (start == ABSENT) continue;
     const Chunk chunk = chunk_of(dst + start, tile, x, strip_y(), y0);
-    if (0 <= chunk.at && chunk.at <= length - CHUNK) store(dst + opaque(start + chunk.at), chunk.value);
+    if (0 <= chunk.at && chunk.at <= length - CHUNK)
+      store(dst + opaque(start + chunk.at), chunk.value);
   }
 }
 
@@ -114,6 +115,7 @@ INLINE void copy_block(char* dst, const char* src, const Params& p, u32 block) {
   __syncthreads();
   load_rows(tile, src, starts.rows, p.x.size - x0, p);
   finish_staging();
-  store_whole_chunks(dst, keep_in_register(starts.columns), keep_in_register(tile), y0, p.y.size * WIDTH);
+  store_whole_chunks(dst, keep_in_register(starts.columns), keep_in_register(tile), y0,
+                     p.y.size * WIDTH);
   if (y0 == 0 || y0 + TILE_Y > p.y.size) store_ends(dst, starts.columns, tile, y0, p.y.size);
 }

@@ -15,7 +15,8 @@ constexpr int STRIP = WIDTH < 4 ? 4 / WIDTH : 1;
 constexpr int STRIPS = TILE_X / STRIP * CHUNKS_Y / THREADS;
 constexpr u32 BAND = PER_CHUNK * CHUNKS_X + 1;
 
-static_assert(CHUNKS_Y % 8 == 0 && 64 % CHUNKS_Y == 0 && TILE_X % (4 * STRIP) == 0, "warps must fit the tile");
+static_assert(CHUNKS_Y % 8 == 0 && 64 % CHUNKS_Y == 0 && TILE_X % (4 * STRIP) == 0,
+              "warps must fit the tile");
 static_assert(STRIPS * STRIP * THREADS == TILE_X * CHUNKS_Y, "threads must share the tile evenly");
 
 struct Group {
@@ -43,10 +44,13 @@ INLINE u32 slot_of(u32 index) { return index + index / (BAND - 1); }
 
 // Where this thread's `k`th strip starts in the tile.
 INLINE u32 strip_x(u32 k) {
-  return (threadIdx.x / (4 * CHUNKS_Y) * 4 + threadIdx.x / 8 % 4 + k * (THREADS / CHUNKS_Y)) * STRIP;
+  const u32 first = threadIdx.x / (4 * CHUNKS_Y) * 4 + threadIdx.x / 8 % 4;
+  return (first + k * (THREADS / CHUNKS_Y)) * STRIP;
 }
 
-INLINE u32 strip_y() { return (threadIdx.x / 32 % (CHUNKS_Y / 8) * 8 + threadIdx.x % 8) * PER_CHUNK; }
+INLINE u32 strip_y() {
+  return (threadIdx.x / 32 % (CHUNKS_Y / 8) * 8 + threadIdx.x % 8) * PER_CHUNK;
+}
 
 // Joins element `column` of each of PER_CHUNK cells into a vector.
 template <typename Cell>

@@ -69,7 +69,7 @@ std::vector<Users> users(__stop_shared_memory - __start_shared_memory);
 // never conflicts, so counting it would flatter the passes of the data.
 std::vector<bool> holds_table(users.size());
 bool has_loaded;
-// A loop reads one entry of a table in each turn. That keeps lanes in step when some skip an access.
+// A loop reads one entry of a table in each turn, which keeps lanes in step if some skip an access.
 unsigned turns[WARPS * WARP];
 std::vector<u64> block_sectors[2], last_block_sectors[2];
 
