@@ -73,14 +73,12 @@ def check_frameworks() -> None:
 
 def check_cuda() -> None:
     """The extra brings all that compiling a kernel takes. Running one takes a driver too."""
-    from cupy.cuda import nvrtc
-
     from interop.bench.counts import Copy
+    from interop.bench.counts.sass import compiled
 
     for launch in Copy.compacting(dense("", "float32", (512, 512)).permuted((1, 0))).launches():
-        program = nvrtc.createProgram(kernels.source(), "strided_copy.cu", [], [])
-        nvrtc.compileProgram(program, [*launch.variant.options, "-arch=sm_90"])
-        require(nvrtc.getCUBIN(program), f"NVRTC gave no code for {launch.variant}")
+        cubin, _ = compiled(launch.variant.options, "sm_90")
+        require(cubin.rstrip(b"\0"), f"NVRTC gave no code for {launch.variant}")
     try:
         there = interop.to(np.arange(4)[::-1], "cupy")
     except interop.UnsupportedError as error:

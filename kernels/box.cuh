@@ -171,7 +171,7 @@ INLINE void store_runs(char* dst, const char* image, const Start* table, u32 cou
     const Start start = table[end / 2];
     const int phase = phase_of(dst + start.dst);
     const int at = (end % 2 ? (phase + runs.length - 1) & -CHUNK : 0) - phase;
-    const Part part = part_within(at, runs.length);
+    Part part = part_within(at, runs.length);
     if (part.is_whole() || (end % 2 && at <= 0)) continue;
     store_pieces<1>(dst + (start.dst + at), chunk_at(start.src + at), part);
   }

@@ -157,15 +157,13 @@ INLINE void store_piece(char* chunk, Vector value, Part& part) {
 }
 
 // Aligned pieces that grow to 8 bytes, then shrink again, cover any part short of a whole chunk.
-// Returns what is left of the part.
 template <int BYTES>
-INLINE Part store_pieces(char* chunk, Vector value, Part part) {
+INLINE void store_pieces(char* chunk, Vector value, Part& part) {
   if constexpr (BYTES < 8) {
     if (part.first & BYTES) store_piece<BYTES>(chunk, value, part);
-    part = store_pieces<2 * BYTES>(chunk, value, part);
+    store_pieces<2 * BYTES>(chunk, value, part);
   }
   store_piece<BYTES>(chunk, value, part);
-  return part;
 }
 
 // Writes a part of a chunk, whose ends are multiples of GRAIN, and leaves the rest untouched.

@@ -100,7 +100,7 @@ INLINE void store_ends(char* dst, const int* columns, Vector* tile, int y0, int 
     const int skew = phase_of<SKEW>(column) / WIDTH;
     const int head = skew & -PER_CHUNK, tail = (skew + size - 1) & -PER_CHUNK;
     const u32 y = (end < TILE_X ? head : tail) - y0;
-    const Part part = part_within((y0 + int(y) - skew) * WIDTH, size * WIDTH);
+    Part part = part_within((y0 + int(y) - skew) * WIDTH, size * WIDTH);
     if (y >= TILE_Y || part.is_whole() || (end >= TILE_X && tail == head)) continue;
     const Chunk chunk = chunk_of(column, tile, x, y, y0);
     store_pieces<WIDTH>(column + chunk.at, chunk.value, part);

@@ -22,37 +22,11 @@ def planner():
     return cuda_plan
 
 
-@cython.final
-@cython.cclass
-class Planned:
-    """A `CachedPlan`, with its launches ready to issue once they are final."""
-
-    plan: object
-    final: list
-
-    @cython.cfunc
-    def launches(self, stream: object) -> list:
-        if self.final is None:
-            if self.plan.is_stopgap:
-                self.plan.count_use(will_repeat=cuda.is_capturing(stream))
-            if self.plan.is_stopgap:
-                return prepared(self.plan.launches)
-            self.final = prepared(self.plan.launches)
-        return self.final
-
-
 @functools.lru_cache(maxsize=4096)
 def planned(key: bytes):
     dst_phase, src_phase, run, *flat = memoryview(key).cast("q")
     axes = tuple(zip(flat[::3], flat[1::3], flat[2::3], strict=True))
-    result: Planned = Planned.__new__(Planned)
-    result.plan = planner().CachedPlan(run, axes, dst_phase, src_phase)
-    return result
-
-
-@cython.cfunc
-def prepared(launches: object) -> list:
-    return [(each.variant.options, *each[1:]) for each in launches]
+    return planner().CachedPlan(run, axes, dst_phase, src_phase)
 
 
 @cython.cfunc
@@ -82,11 +56,11 @@ def launch_one(
 
 @cython.cfunc
 def issue(
-    launches: list, dst: uint64_t, src: uint64_t, stream: object, batch: dict | None
+    launches: object, dst: uint64_t, src: uint64_t, stream: object, batch: dict | None
 ) -> cython.int:
     dst_offset: int64_t
     src_offset: int64_t
-    for options, blocks, dst_offset, src_offset, params in launches:
+    for (_, options), blocks, dst_offset, src_offset, params in launches:
         if batch is None:
             launch_one(options, blocks, dst + dst_offset, src + src_offset, params, stream)
         else:
@@ -106,7 +80,10 @@ def copy_on_gpu(copy: cython.pointer[Copy], stream: object, batch: dict | None) 
     key = PyBytes_FromStringAndSize(
         cython.cast(cython.p_char, fields), (copy.rank + 1) * cython.sizeof(Axis)
     )
-    return issue(cython.cast(Planned, planned(key)).launches(stream), dst, src, stream, batch)
+    plan = planned(key)
+    if plan.is_stopgap:
+        plan.count_use(will_repeat=cuda.is_capturing(stream))
+    return issue(plan.launches, dst, src, stream, batch)
 
 
 def run(job, stream):
@@ -116,7 +93,7 @@ def run(job, stream):
 
 
 def run_launches(launches, dst, src, stream):
-    issue(prepared(launches), dst, src, stream, None)
+    issue(launches, dst, src, stream, None)
 
 
 def run_batch(batch, stream):

@@ -130,12 +130,16 @@ def _boxes_only(rng):
     )
 
 
+def box_of(copy):
+    return Boxing(Elements.of(*copy.normal_form()[0]), copy.tuning).best_box()
+
+
 def forms_of(copy):
     """What the copy's box asks of the kernel, if it has one."""
     launches = copy.launches()
     if len(launches) > 1 or not launches[0].variant.name.startswith("box"):
         return set()
-    box = Boxing(Elements.of(*copy.normal_form()[0]), copy.tuning).best_box()
+    box = box_of(copy)
     shape, deal = box.shape, box.deal
     forms = {
         f"{len(shape.ragged)} ragged axes": True,

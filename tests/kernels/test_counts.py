@@ -11,11 +11,10 @@ from interop import kernels
 from interop.bench.cases import dense, draw
 from interop.bench.counts import Copy, Strided, count, read_transposes, table
 from interop.bench.counts.sectors import fewest_sectors
-from interop.copying.cuda_plan.box import BOX, Boxing
-from interop.copying.cuda_plan.elements import Elements
+from interop.copying.cuda_plan.box import BOX
 from interop.copying.cuda_plan.tuning import DEFAULT_TUNING
 
-from .copies import EAGER, rows_start_on
+from .copies import EAGER, box_of, rows_start_on
 from .traced import trace_copy
 from .variants import variants_of
 
@@ -74,7 +73,7 @@ def test_the_planner_foresees_the_sectors_of_a_box():
     for case in draw(0, FULL_SIZE):
         copy = Copy.compacting(case)
         if variants_of([copy]) == {BOX}:
-            foreseen = Boxing(Elements.of(*copy.normal_form()[0]), copy.tuning).best_box().shape
+            foreseen = box_of(copy).shape
             assert foreseen.traffic.stored == pytest.approx(count(copy).stored, abs=0.02), case
 
 

@@ -61,10 +61,15 @@ def assert_machine_code_copies(copy):
     assert np.array_equal(dst, expected), copy
 
 
+@pytest.fixture(scope="module")
+def planned_copies():
+    return [(copy, variants_of([copy])) for copy in assorted_copies(20, 600)]
+
+
 @pytest.mark.parametrize("variant", STRIDED, ids=str)
-def test_the_machine_code_gives_numpys_values(variant):
+def test_the_machine_code_gives_numpys_values(variant, planned_copies):
     """This is also what shows that the interpreter reads the instructions rightly."""
-    copies = [copy for copy in assorted_copies(20, 600) if variants_of([copy]) == {variant}]
+    copies = [copy for copy, variants in planned_copies if variants == {variant}]
     few_blocks = [copy for copy in copies if 2 <= copy.launches()[0].blocks <= 16]
     assert few_blocks
     for copy in few_blocks[:4]:

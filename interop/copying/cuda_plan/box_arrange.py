@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .box_banks import chunk_passes, move_passes, move_passes_at_every_shift
 from .box_params import MAX_BYTES_PER_THREAD, SHARED_BYTES, Box
 from .box_shape import Shape, can_list
-from .box_side import Sides, shared_bytes
+from .box_side import Sides, pieces_of, shared_bytes
 from .box_threads import BANK, WARP, Deal, deals, scattering_deals
 from .elements import SECTOR, ceil_div
 
@@ -59,7 +59,7 @@ class _Arranger:
         self.chunks += [loads * n for n in chunk_passes(sides.src, self.srcs, shape.extents)]
         self.ideal_chunks = 1 + loads
         # Narrow elements take more passes than their chunks, and so do those beyond a ragged end.
-        moved = math.prod(map(ceil_div, sides.sizes, shape.extents)) * math.prod(shape.extents)
+        moved = pieces_of(sides.sizes, shape.extents) * math.prod(shape.extents)
         self.weight = max(1, BANK // self.width) * moved / sides.copy.size
 
     def deals(self) -> Iterator[Deal]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .box_side import Side, Sides, count_of, shared_bytes
+from .box_side import Side, Sides, count_of, pieces_of, shared_bytes
 from .elements import SECTOR, Axis, ceil_div
 from .traffic import Traffic
 from .tuning import Tuning
@@ -61,7 +61,7 @@ def ranked_shapes(sides: Sides, room: int, tuning: Tuning) -> list[Shape]:
 
 def resliced(sides: Sides, shape: Shape) -> Shape:
     """The same box with one more slice, if it can have several."""
-    slices = math.prod(map(ceil_div, shape.extents, shape.slice_extents))
+    slices = pieces_of(shape.extents, shape.slice_extents)
     return shape._replace(slice_extents=_sliced(sides, shape.extents, slices + 1))
 
 
@@ -139,11 +139,11 @@ class _Grower:
 
     def _overhead(self, extents: Sequence[int], sliced: Sequence[int]) -> float:
         sides = self.sides
-        slices = math.prod(map(ceil_div, extents, sliced))
+        slices = pieces_of(extents, sliced)
         runs = sum(count_of(extents, side.runs(extents)[1]) for side in (sides.dst, sides.src))
         moved = math.prod(sliced) * sides.copy.width
         work = BLOCK_COST + slices * (SLICE_COST + moved) + runs * RUN_COST
-        return math.prod(map(ceil_div, sides.sizes, extents)) * work / sides.nbytes - 1
+        return pieces_of(sides.sizes, extents) * work / sides.nbytes - 1
 
 
 def _ragged(sides: Sides, extents: Sequence[int]) -> list[int]:

@@ -90,12 +90,11 @@ class Side:
         """
         run, outer = self.runs(extents, split=split)
         outer.sort(key=lambda axis: abs(self.opposite[axis]))
-        strides, size, count = list(self.strides), run + CHUNK - 1, 1
+        strides, size = list(self.strides), run + CHUNK - 1
         for axis in outer:
             strides[axis] = size + (strides[axis] - size) % CHUNK + padding
             size, padding = strides[axis] * extents[axis], 0
-            count *= extents[axis]
-        table_bytes = ceil_div(count * TABLE_ENTRY, CHUNK) * CHUNK
+        table_bytes = ceil_div(count_of(extents, outer) * TABLE_ENTRY, CHUNK) * CHUNK
         return Image(outer, strides, (ceil_div(size, CHUNK) + 1) * CHUNK, table_bytes)
 
     def images(self, extents: Sequence[int], *, may_split: bool = True) -> list[Image]:
@@ -141,6 +140,11 @@ class Sides:
 def shared_bytes(dst: Image, src: Image) -> int:
     """The source's table is done with before the destination's image takes its place."""
     return src.nbytes + dst.table_bytes + max(dst.nbytes, src.table_bytes)
+
+
+def pieces_of(whole: Sequence[int], piece: Sequence[int]) -> int:
+    """How many boxes cover a tensor, or slices a box."""
+    return math.prod(map(ceil_div, whole, piece))
 
 
 def count_of(extents: Sequence[int], axes: Sequence[int]) -> int:

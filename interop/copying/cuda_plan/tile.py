@@ -56,13 +56,14 @@ class Tiling:
         width = copy.width
         columns = copy.dst_phase + self.dst_offset, [axis[DST] for axis in self.x + self.others]
         rows = copy.src_phase + self.src_offset, [axis[SRC] for axis in y + self.others]
-        ragged = size_of(x) * width % CHUNK or size_of(y) * width % CHUNK
+        row, column = size_of(x) * width, size_of(y) * width
+        self.rows_are_chunks = not (row % CHUNK or worst_phase(*rows))
         splits_sectors = (
             width <= tuning.widest_skewed_to_sectors
-            and size_of(y) * width >= LONG_COLUMN
+            and column >= LONG_COLUMN
             and worst_phase(*columns, SECTOR)
         )
-        if ragged or splits_sectors or worst_phase(*columns) or worst_phase(*rows):
+        if not self.rows_are_chunks or column % CHUNK or worst_phase(*columns) or splits_sectors:
             self.skew, self.halo = tuning.skew, worst_phase(*columns, tuning.skew) // width
             self.shape, least_fill = dict(tuning.skewed_tiles)[width], tuning.least_skewed_fill
         else:
@@ -71,15 +72,17 @@ class Tiling:
         self.x_tiles = ceil_div(size_of(x), self.shape[0])
         self.y_tiles = ceil_div(size_of(y) + self.halo, self.shape[1])
         fill = size_of(x + y) / (self.x_tiles * self.y_tiles * math.prod(self.shape))
-        self.surplus, self.is_filled = fill - least_fill, fill >= least_fill
-        self.rows_are_chunks = not (size_of(x) * width % CHUNK or worst_phase(*rows))
+        self.surplus = fill - least_fill
 
-        row, column = size_of(x) * width, size_of(y) * width
         halos = 1 + (self.y_tiles - 1) * self.halo / size_of(y)
         loaded = row + overhang(*rows, row) + (self.x_tiles - 1) * overhang(*rows, 0)
         cuts = 0 if self.skew else self.y_tiles - 1
         stored = column + overhang(*columns, column) + cuts * overhang(*columns, 0)
         self.traffic = Traffic(halos * loaded / row, stored / column)
+
+    @property
+    def is_filled(self) -> bool:
+        return self.surplus >= 0
 
     def merit(self) -> tuple[float, float]:
         # Each further axis costs a division for every row or column.
