@@ -149,12 +149,12 @@ def _jax_array() -> Any:
 
 
 def _install_jax() -> None:
-    from interop.frameworks import jax as adapter
+    from interop.frameworks.jax import devices
 
     jax, torch, array = sys.modules["jax"], sys.modules["torch"], _jax_array()
     interop.view(jax.numpy.zeros(1, device=jax.devices("cpu")[0]))  # its probe needs the real calls
     jax.local_devices = lambda backend: array.sharding.device_set  # type: ignore[attr-defined]
-    _replace(adapter, in_callback=_XLA_STREAM)
+    _replace(devices, in_callback=_XLA_STREAM)
     _replace(
         sys.modules["jaxlib"]._jax,
         buffer_to_dlpack_managed_tensor=lambda x, stream: torch._C._to_dlpack(x.buffer),

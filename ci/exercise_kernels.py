@@ -10,7 +10,7 @@ from interop.copying.cuda import _launch
 from interop.copying.cuda._cast import run_cast
 from interop.copying.host import _cast as host_cast
 from interop.dtypes import BY_NAME
-from interop.runtime import cuda
+from interop.runtime import gpus
 
 # By the size of an element: the type that it is read as, and the type that it becomes.
 CASTS = {
@@ -39,7 +39,7 @@ for results in ([interop.compact(source) for source in sources], interop.compact
         raise SystemExit("a copy has wrong values")
 print(f"{len(sources)} layouts copied correctly, alone and in a batch")
 
-stream = cuda.default_stream(cupy.cuda.Device().id)
+stream = gpus.default_stream(cupy.cuda.Device().id)
 # Batched or not, checked or not, and the elements from one result to the next.
 for batch, checked, step in ((None, False, 1), ({}, False, 1), (None, True, 1), (None, False, 2)):
     outputs = []

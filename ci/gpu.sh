@@ -25,7 +25,7 @@ cd "$work/site"
 export PYTHONPATH=$work/site
 
 "$python" -c 'import interop; interop.show_config()'
-"$python" -c 'from interop.runtime import cuda; cuda.runtime()' 2>/dev/null || {
+"$python" -c 'from interop.runtime import gpus; gpus.runtime()' 2>/dev/null || {
   echo "ci/gpu.sh found no GPU: the CUDA line above says why" >&2
   exit 1
 }

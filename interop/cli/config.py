@@ -6,7 +6,7 @@ import platform
 from interop.copying.host import _executor, threads
 from interop.errors import UnsupportedError
 from interop.frameworks import registry
-from interop.runtime import cuda
+from interop.runtime import gpus
 
 
 def _frameworks() -> dict[str, str]:
@@ -33,7 +33,7 @@ def _cuda() -> dict[str, str]:
     except (ImportError, RuntimeError) as error:
         nvrtc = f"not found ({str(error).strip()}); interop's cuda12 and cuda13 extras install it"
     try:
-        cuda.runtime()
+        gpus.runtime()
     except UnsupportedError as error:
         return {"NVRTC": nvrtc, "CUDA": str(error)}
     return {"NVRTC": nvrtc, **describe_devices()}

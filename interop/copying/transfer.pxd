@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from interop.copying.strided cimport StridedCopy
-from interop.runtime cimport cuda
+cimport interop.runtime.cuda as cuda
 from interop.runtime.stream cimport Stream
 
 cdef tuple _halves(StridedCopy copy, bint downwards)

@@ -15,7 +15,7 @@ from interop.copying.host import _cast, _executor
 from interop.copying.strided import StridedCopy
 from interop.device import CPU, PINNED
 from interop.errors import UnsupportedError
-from interop.runtime import cuda, memory
+from interop.runtime import cuda, gpus, memory
 from interop.runtime.stream import Stream
 
 # Up to this size a dense block is quicker through the driver's own pinned buffer than through ours.
@@ -251,7 +251,7 @@ def between_gpus(copy: StridedCopy, stream: Stream, src_stream: Stream) -> bool:
     saturated = gathered is not None and _on_gpu(near.moved(dense, 0), src_stream, None)
     cuda.join(stream, src_stream)
     arguments = (block, dense, src_stream.device, near.nbytes, stream.handle)
-    cuda.on_device(stream.device, cuda.runtime().memcpy_peer, *arguments)
+    cuda.on_device(stream.device, gpus.runtime().memcpy_peer, *arguments)
     cuda.join(src_stream, stream)
     if temporary is not None:
         saturated |= _on_gpu(far.moved(0, block), stream, None)

@@ -53,7 +53,7 @@ from cython.cimports.interop.exchange._decision import (
     WRONG_ORDER,
 )
 from cython.cimports.interop.exchange._options import ALWAYS, NEVER, Options
-from cython.cimports.interop.runtime.cuda import default_stream
+from cython.cimports.interop.runtime.gpus import default_stream
 from cython.cimports.interop.views._capsules import Claim
 from cython.cimports.interop.views._view import (
     BYTE_STRIDES,

@@ -8,6 +8,7 @@ from cython.cimports.interop.exchange._adapters import Adapter, unattached
 from cython.cimports.interop.exchange._decision import COPY, KEEP, LEAVE, REPEAT, SHARE, Step
 from cython.cimports.interop.runtime._storage import Storage, storage_of
 from cython.cimports.interop.runtime.cuda import is_capturing
+from cython.cimports.interop.runtime.gpus import available
 from cython.cimports.interop.runtime.memory import with_room
 from cython.cimports.interop.runtime.ordering import before_use
 from cython.cimports.interop.runtime.stream import Stream
@@ -25,7 +26,7 @@ from cython.cimports.libc.stdint import int64_t, uintptr_t
 
 from interop.exchange import reasons
 from interop.frameworks import registry
-from interop.runtime import cuda, holds, memory, ordering
+from interop.runtime import holds, memory, ordering
 from interop.views import exports
 
 PHYSICAL_BYTES = cython.declare(int64_t, memory.PHYSICAL_BYTES)
@@ -62,7 +63,7 @@ def stream_for(step: Step, feeding: object) -> object:
 def captures_on(feeding: Stream, device: cython.int) -> cython.bint:
     if feeding.is_legacy or feeding.device != device:
         return False
-    return cuda.available() and is_capturing(feeding)
+    return available() and is_capturing(feeding)
 
 
 @cython.cfunc

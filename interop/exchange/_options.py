@@ -12,7 +12,7 @@ from cython.cimports.interop.views.abi import CUDA
 from interop.device import as_device
 from interop.errors import ArgumentError
 from interop.exchange import casting
-from interop.runtime import cuda
+from interop.runtime import cuda, gpus
 from interop.runtime.stream import read_stream
 
 NAMES = (
@@ -161,7 +161,7 @@ def set_device(options: Options, device: object) -> cython.int:
     options.has_device = device is not None
     if options.has_device:
         options.device_type, options.device_id = as_device(device)
-        if options.device_type == CUDA and (options.device_id < 0 or cuda.available()):
+        if options.device_type == CUDA and (options.device_id < 0 or gpus.available()):
             options.device_id = cuda.existing_device(options.device_id)
     return 0
 

@@ -11,11 +11,12 @@ from cython.cimports.interop.runtime._storage import (
     PyThread_get_thread_ident,
 )
 from cython.cimports.interop.runtime.cuda import hand_back
+from cython.cimports.interop.runtime.gpus import available
 from cython.cimports.interop.runtime.holds import keep
 from cython.cimports.interop.runtime.stream import Stream
 from cython.cimports.libc.stdint import int64_t, uintptr_t
 
-from interop.runtime import cuda, holds, memory
+from interop.runtime import holds, memory
 
 watcher = cython.declare(list, holds.watcher)
 nested = cython.declare(cython.int, 0)  # storages being freed now, in any thread
@@ -65,11 +66,12 @@ class Storage:
         if stream is not None and stream is self.home:
             return
         if self.loan is None:
-            if not cuda.available():  # the memory can only be described
+            if not available():  # the memory can only be described
                 return
             if not watcher:
                 holds.start_watching()
-            home = self.home if self.pool_follows_home and self.home and self.home.lasts else None
+            follows: cython.bint = self.pool_follows_home and self.home is not None
+            home = self.home if follows and self.home.lasts else None
             self.loan = self.owner, self.anchor, home, []
             self.lender, self.lent_on = PyThread_get_thread_ident(), self.ready.device
             Py_INCREF(self.loan)  # or in a cycle the collector would finalise the owner before us

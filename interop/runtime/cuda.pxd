@@ -1,24 +1,33 @@
 cimport cython
 
+cimport interop.runtime.gpus as gpus
+from interop.runtime.gpus cimport Gpu
 from interop.runtime.stream cimport Stream
 
 @cython.final
-cdef class _Bound:
-    cdef object source
-    cdef object enter, leave, current_stream, locate, allocate, is_capturing, join, launch
+cdef class Event:
+    cdef Gpu gpu
+    cdef object handle
 
-cdef _Bound _last
-cdef _Bound _bound()
-
-cpdef Stream default_stream(device)
-@cython.locals(cuda=_Bound)
-cdef _entered(device, call, argument)
+@cython.locals(gpu=Gpu, event=Event)
+cpdef Event record(Stream stream)
+@cython.locals(gpu=Gpu, event=Event)
+cpdef Event record_device(device)
+cpdef bint is_done(Event event)
+cpdef synchronize(Event event)
+@cython.locals(gpu=Gpu)
 cpdef locate(pointer, near)
-@cython.locals(cuda=_Bound)
+@cython.locals(gpu=Gpu)
 cpdef allocate(nbytes, Stream stream)
-cpdef launch(options, blocks, threads, arguments, Stream stream)
+@cython.locals(gpu=Gpu)
+cpdef memcpy(dst, src, nbytes, Stream stream)
+@cython.locals(gpu=Gpu)
+cpdef finish(Stream stream)
+@cython.locals(gpu=Gpu)
 cpdef bint is_capturing(Stream stream)
-@cython.locals(cuda=_Bound, captured=bint)
+@cython.locals(gpu=Gpu, event=Event, captured=bint, earlier_captured=bint)
 cpdef join(Stream stream, Stream earlier)
-@cython.locals(cuda=_Bound, borrower=Stream)
+@cython.locals(gpu=Gpu)
+cpdef Event record_outside_capture(Stream stream)
+@cython.locals(gpu=Gpu, borrower=Stream)
 cpdef bint hand_back(Stream home, list borrowers)

@@ -1,11 +1,10 @@
 cimport cython
 
+from interop.runtime.stream cimport Stream
+
 @cython.final
 cdef class CupyRuntime:
-    cdef dict _contexts, _functions, _spare_events
-    cdef set _pooled_on
-    cdef tuple _last, _located
-    cdef object _context, _current_stream, _record, _wait, _device, _attributes, _alloc, _launch
+    cdef tuple _located
+    cdef object _current_stream, _attributes, _alloc
 
-    cpdef enter(self, device)
-    cpdef list _spare(self)
+    cpdef allocate(self, nbytes, Stream stream)

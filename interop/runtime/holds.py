@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from interop.runtime import cuda
+from interop.runtime import cuda, gpus
 from interop.runtime.stream import Stream
 
 # A block's owner and anchor; the stream that its pool follows; its borrowers. None is an unknown
@@ -118,7 +118,7 @@ def _release_passed() -> bool:
     holds = [hold for hold in list(held) if hold.events or None not in hold.borrowers]
     if not (holds and watcher):
         return False
-    cuda.runtime().ignore_captures()
+    gpus.runtime().ignore_captures()
     _record(holds)
     late: list[list[Stream | None]] = []  # the later holds of these borrowers need no query
     for hold in holds:
@@ -171,17 +171,17 @@ def tidy(is_any_capturing: Callable[[], bool]) -> None:
 def _fence(holds: list[_Hold]) -> None:
     """One event after all the work on a device stands in for the streams that nobody named."""
     for device in {hold.device for hold in holds}:
-        fence = cuda.on_device(device, cuda.runtime().record_device)
+        fence = cuda.record_device(device)
         for hold in holds:
             if fence is not None and hold.device == device:
-                hold.events = [(device, fence)]
+                hold.events = [fence]
     _news.put(True)
 
 
 def _wait_for(holds: list[_Hold]) -> None:
     _record(holds)
     for device in {hold.device for hold in holds if not hold.events}:
-        cuda.on_device(device, cuda.runtime().synchronize_device)
+        cuda.on_device(device, gpus.runtime().synchronize_device)
     for event in {event for hold in holds for event in hold.events}:
         cuda.synchronize(event)
     _release(holds)

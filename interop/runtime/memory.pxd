@@ -1,4 +1,4 @@
-from interop.runtime cimport cuda
+cimport interop.runtime.cuda as cuda
 from interop.runtime.stream cimport Stream
 
 cpdef with_room(allocate, tuple arguments)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from interop.errors import UnsupportedError
-from interop.runtime import _host_memory, cuda, holds
+from interop.runtime import _host_memory, cuda, gpus, holds
 from interop.runtime.stream import Stream
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ def with_room(allocate: Callable[..., T], arguments: tuple[Any, ...]) -> T:
     try:
         return allocate(*arguments)
     except (MemoryError, RuntimeError):  # torch's OutOfMemoryError is the latter
-        if not cuda.available() or cuda.is_capturing(arguments[-1]):
+        if not gpus.available() or cuda.is_capturing(arguments[-1]):
             raise
         release_memory()
     return allocate(*arguments)
@@ -80,8 +80,8 @@ def release_memory() -> bool:
     found = holds.release_all()
     for ring in _rings:
         ring.empty()
-    if cuda.is_loaded():
-        cuda.runtime().free_cached()
+    for gpu in gpus.started():
+        gpu.call(gpu.runtime.free_cached, ())
     _host_memory.release_kept_blocks()
     for empty in caches:
         empty()
@@ -117,7 +117,7 @@ class _Ring:
                     raise
                 return oldest
             self._idle.appendleft(oldest)
-        return Staged(*cuda.on_device(device, cuda.runtime().allocate_pinned, self.nbytes))
+        return Staged(*cuda.on_device(device, gpus.runtime().allocate_pinned, self.nbytes))
 
     def give_back(self, buffer: Staged) -> None:
         self._idle.append(buffer)

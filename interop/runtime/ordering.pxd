@@ -1,6 +1,6 @@
 cimport cython
 
-from interop.runtime cimport cuda
+cimport interop.runtime.cuda as cuda
 from interop.runtime._storage cimport Storage
 from interop.runtime.stream cimport Stream
 

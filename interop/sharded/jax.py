@@ -10,8 +10,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from interop.device import CUDA, Device, as_device
 from interop.errors import ArgumentError, ShardedError, UnsupportedError
-from interop.frameworks.jax import FRAMEWORK, compute_stream
-from interop.runtime import cuda
+from interop.frameworks.jax import FRAMEWORK
+from interop.frameworks.jax.devices import compute_stream
+from interop.runtime import gpus
 from interop.sharded.record import Order, Placing, Sharded
 from interop.sharded.split import Block, Grid, Sizes, Split
 
@@ -193,7 +194,7 @@ def _sharding(split: Split, mesh: Mesh) -> tuple[NamedSharding, Device | None]:
 
 def _reshaped(shard: Any, shape: Sizes) -> Any:
     """JAX's own reshape would copy it."""
-    view = FRAMEWORK.read(shard, lambda index: compute_stream(index) or cuda.default_stream(index))
+    view = FRAMEWORK.read(shard, lambda index: compute_stream(index) or gpus.default_stream(index))
     return jax.device_put(FRAMEWORK.wrap(view.reshape(shape)), shard.device, may_alias=True)
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from interop.device import CUDA, Device
 from interop.errors import UnsupportedError
-from interop.runtime import cuda, memory
+from interop.runtime import cuda, gpus, memory
 from interop.runtime.stream import Stream
 from interop.sharing.descriptors import Descriptor
 
@@ -23,18 +23,13 @@ class GpuMapping:
 
     def __init__(self, device: int, address: int, nbytes: int) -> None:
         self.device, self.address, self.nbytes = Device(CUDA, device), address, nbytes
-        self._cuda, self._maker = cuda.runtime(), os.getpid()
+        self._gpu, self._maker = gpus.numbered(device), os.getpid()
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing() or self._maker != os.getpid():
             return  # a forked child cannot call CUDA
         with contextlib.suppress(RuntimeError):  # a failed GPU tells its own user
-            previous = self._cuda.enter(self.device.id)
-            try:
-                self._cuda.unmap(self.address, self.nbytes)
-            finally:
-                if previous is not None:
-                    self._cuda.leave(previous)
+            self._gpu.call(self._gpu.runtime.unmap, (self.address, self.nbytes))
 
 
 class GpuSlab:
@@ -42,7 +37,7 @@ class GpuSlab:
         self.descriptor, self.nbytes, self.gpu = descriptor, nbytes, gpu
 
     def map(self) -> GpuMapping:
-        runtime = cuda.runtime()
+        runtime = gpus.runtime()
         for device in range(runtime.device_count()):
             if runtime.uuid(device) == self.gpu:
                 arguments = device, self.descriptor.number, self.nbytes
@@ -56,7 +51,7 @@ class GpuSlab:
 
 def allocate(nbytes: int, device: int) -> tuple[GpuSlab, GpuMapping]:
     try:
-        number, address, whole = memory.with_room(_create, (nbytes, cuda.default_stream(device)))
+        number, address, whole = memory.with_room(_create, (nbytes, gpus.default_stream(device)))
     except MemoryError as error:
         raise MemoryError(
             f"a slab of {nbytes:,} bytes does not fit on cuda:{device}; give back what your "
@@ -68,8 +63,8 @@ def allocate(nbytes: int, device: int) -> tuple[GpuSlab, GpuMapping]:
             "virtual GPUs have none, so pass device='cpu'"
         ) from error
     mapping = GpuMapping(device, address, whole)
-    return GpuSlab(Descriptor(number), whole, cuda.runtime().uuid(device)), mapping
+    return GpuSlab(Descriptor(number), whole, gpus.runtime().uuid(device)), mapping
 
 
 def _create(nbytes: int, stream: Stream) -> tuple[int, int, int]:
-    return cuda.on_device(stream.device, cuda.runtime().create_exportable, stream.device, nbytes)
+    return cuda.on_device(stream.device, gpus.runtime().create_exportable, stream.device, nbytes)

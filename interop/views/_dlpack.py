@@ -38,7 +38,7 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t, uintptr_t
 
 from interop import device as devices
 from interop.errors import InvalidTensorError
-from interop.runtime import cuda
+from interop.runtime import gpus
 from interop.runtime.stream import LEGACY, stream_on
 from interop.views import exports
 
@@ -123,12 +123,16 @@ def read_capsule(capsule, work_stream, home=None):
     The capsule stays usable until its claim is taken.
     """
     view: View = import_claim(claim_capsule(capsule))
-    if view.device_type == MANAGED and view.measured.size and cuda.available():
-        located = cuda.runtime().locate(view.ptr)  # the capsule may say 0 for every GPU
+    if view.device_type == MANAGED and view.measured.size and gpus.available():
+        located = gpus.runtime().locate(view.ptr)  # the capsule may say 0 for every GPU
         view.device_id = located.id if located.type == MANAGED else view.device_id
-    if view.on_gpu():
-        view.storage.ready, view.storage.home = work_stream(view.device_id), home
-        view.storage.nbytes = view.stop - view.start
+    return on_streams(view, work_stream(view.device_id), home) if view.on_gpu() else view
+
+
+@cython.cfunc
+def on_streams(view: View, ready: object, home: object) -> View:
+    view.storage.ready, view.storage.home = ready, home
+    view.storage.nbytes = view.stop - view.start
     return view
 
 
@@ -137,6 +141,15 @@ def import_capsule(capsule, work_stream, home=None):
     view: View = read_capsule(capsule, work_stream, home)
     cython.cast(Claim, view.storage.owner).take()
     return view
+
+
+@cython.cfunc
+def import_ready(capsule: object, ready: object, home: object) -> View:
+    """The same, where the capsule names its device rightly. The host has no streams."""
+    claim: Claim = claim_capsule(capsule)
+    view: View = import_claim(claim)
+    claim.take()
+    return view if ready is None else on_streams(view, ready, home)
 
 
 def renumber(capsule, change):
@@ -247,7 +260,7 @@ def table_adopt(
 ) -> cython.int:
     view: View = import_claim(claim_struct(stolen))
     if view.on_gpu():
-        view.storage.ready = cuda.default_stream(view.device_id)
+        view.storage.ready = gpus.default_stream(view.device_id)
     Py_INCREF(view)
     out[0] = cython.cast(cython.p_void, view)
     return 0
@@ -260,7 +273,7 @@ def table_work_stream(
 ) -> cython.int:
     handle: uintptr_t = LEGACY
     if devices.from_dlpack(device_type, device_id).is_gpu:
-        handle = cuda.default_stream(device_id).handle
+        handle = gpus.default_stream(device_id).handle
     out[0] = cython.cast(cython.p_void, 0 if handle == LEGACY else handle)
     return 0
 

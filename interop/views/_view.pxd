@@ -64,6 +64,7 @@ cdef class View:
     cdef View at(self, int axis, int64_t index)
     cdef View exportable(self)
     cdef object export(self, bint versioned, bint copied)
+    cdef object legacy_capsule(self, object ready_on, object used_on)
     cdef View blank(self, Element element, int* order)
     cdef int allocate(self, int64_t align, object stream)
     cdef object cast_from(self, View source)

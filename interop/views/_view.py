@@ -69,7 +69,7 @@ from interop._strides import collapsed
 from interop.cast import Cast
 from interop.errors import ArgumentError, CopyRequiredError, InvalidTensorError
 from interop.layout import Layout
-from interop.runtime import cuda, memory, ordering
+from interop.runtime import cuda, gpus, memory, ordering
 from interop.views import exports, subbyte
 
 
@@ -175,7 +175,7 @@ class View:
         view.device_type, view.device_id = cuda.placed(device)
         if view.on_gpu():
             view.storage.home = None if stream is None else as_stream(stream, view.device_id)
-            view.storage.ready = view.storage.home or cuda.default_stream(view.device_id)
+            view.storage.ready = view.storage.home or gpus.default_stream(view.device_id)
         return view
 
     @cython.cfunc
@@ -322,7 +322,7 @@ class View:
         if self.device_type == CPU:
             align, stream = max(align, 64), None
         else:
-            align, stream = max(align, memory.ALIGN), stream or cuda.default_stream(self.device_id)
+            align, stream = max(align, memory.ALIGN), stream or gpus.default_stream(self.device_id)
         below: int64_t = (align - 1 - self.start) & -align
         self.storage = new_storage(below + self.stop, align, stream)
         self.data = cython.cast(cython.p_char, self.storage.base + below)
@@ -476,6 +476,14 @@ class View:
         On a GPU the data is ready on the stream `ready_on`; without one, the host waits for it.
         The memory is not reused until `used_on` is done with it; without one, until all are.
         """
+        on_gpu: cython.bint = self.on_gpu()
+        return self.legacy_capsule(
+            as_stream(ready_on, self.device_id) if on_gpu and ready_on is not None else None,
+            as_stream(used_on, self.device_id) if on_gpu and used_on is not None else None,
+        )
+
+    @cython.cfunc
+    def legacy_capsule(self, ready_on: object, used_on: object) -> object:
         exported: View = self.exportable()
         if self.element.padded or not self.flags & VETTED:
             exports.check_legacy(self)
@@ -483,8 +491,8 @@ class View:
             if ready_on is None:
                 ordering.wait_on_host(self.storage)
             else:
-                before_use(as_stream(ready_on, self.device_id), (self.storage,))
-            self.storage.lend(None if used_on is None else as_stream(used_on, self.device_id))
+                before_use(ready_on, (self.storage,))
+            self.storage.lend(used_on)
         return exported.export(False, False)
 
     def __copy__(self):

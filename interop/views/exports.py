@@ -9,7 +9,7 @@ from interop import device as devices
 from interop import dtypes
 from interop.errors import ArgumentError, CopyRequiredError, UnsupportedError
 from interop.layout import Layout
-from interop.runtime import cuda, memory, ordering
+from interop.runtime import gpus, memory, ordering
 from interop.runtime.stream import LEGACY, Stream, as_stream
 from interop.views import subbyte
 
@@ -62,7 +62,7 @@ def _row_major_copy(
 ) -> "View":
     if stream is None and device.is_gpu:
         own = view.device.is_gpu and view.device.id == device.id
-        stream = view._storage.ready if own else cuda.default_stream(device.id)
+        stream = view._storage.ready if own else gpus.default_stream(device.id)
     if not device.is_gpu:
         memory.check_room(view.nbytes)
     result = view._new(Layout(subbyte.shape_as(view, dtype)), dtype, device, stream)
@@ -93,7 +93,7 @@ def for_table(view: "View") -> "View":
             "interop.to(x, 'dlpack'), with readonly=True if nothing will write to it"
         )
     if view.device.is_gpu and view.nbytes:
-        ordering.hand_over(view._storage, cuda.default_stream(view.device.id))
+        ordering.hand_over(view._storage, gpus.default_stream(view.device.id))
     return view
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from interop import device as devices
 from interop.errors import InteropError, InvalidTensorError, UnsupportedError
 from interop.layout import Layout
-from interop.runtime import cuda
+from interop.runtime import cuda, gpus
 from interop.runtime.stream import LEGACY, PER_THREAD, Stream, stream_on
 from interop.views import _dlpack
 from interop.views._buffers import read_buffer
@@ -87,7 +87,7 @@ def read_dlpack(x: Any, work_stream: WorkStream) -> View:
         stream = work_stream(device.id)
         # Not every producer takes the per-thread stream, which follows the default one anyway.
         options = {"stream": LEGACY if stream.handle == PER_THREAD else stream.handle}
-        if not cuda.available():
+        if not gpus.available():
             return _dlpack.import_capsule(_export(x, options), work_stream)
         return _dlpack.import_capsule(cuda.on_device(device.id, _export, x, options), work_stream)
     except InteropError:
@@ -138,9 +138,9 @@ def read_cuda_interface(x: object, interface: Any) -> View:
     handle, device = interface.get("stream"), devices.Device(devices.CUDA)
     if handle is not None and not (type(handle) is int and 0 < handle < 1 << 63):
         raise _broken(x, f"its stream is {handle!r}, not None or a handle above 0")
-    if cuda.available():  # the interface names no device, so only the driver knows
-        current = devices.Device(devices.CUDA, cuda.runtime().current_device())
-        device = cuda.runtime().locate(view.ptr) if view.nbytes else current
+    if gpus.available():  # the interface names no device, so only the driver knows
+        current = devices.Device(devices.CUDA, gpus.runtime().current_device())
+        device = gpus.runtime().locate(view.ptr) if view.nbytes else current
         if not device.is_gpu and handle is not None:  # pinned memory, which that stream may fill
             cuda.finish(stream_on(current.id, handle))
     return _read_interface(x, interface, device, by_pointer=True, stream=handle)

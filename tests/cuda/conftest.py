@@ -6,23 +6,23 @@ import zlib
 import pytest
 
 import interop
-from interop.runtime import cuda, memory
+from interop.runtime import gpus, memory
 from tests.cuda.simulated_rig import SimulatedRig
 
 
 @pytest.fixture
 def simulated(request, monkeypatch):
     gc.collect(1)
-    interop.release_memory() if cuda.available() else None
+    interop.release_memory() if gpus.available() else None
     rig = SimulatedRig(seed=zlib.crc32(request.node.name.encode()))
-    monkeypatch.setattr(cuda, "runtime", lambda: rig.gpu)
-    monkeypatch.setattr(cuda, "available", lambda: True)
+    gpus.use(rig.gpu)
     rings = tuple(memory._Ring(ring.nbytes, ring._most) for ring in memory._rings)
     monkeypatch.setattr(memory, "_rings", rings)
     yield rig
     rig.gpu.abandoned = True
     gc.collect(1)
     interop.release_memory()
+    gpus.use(None)
 
 
 @pytest.fixture

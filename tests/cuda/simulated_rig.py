@@ -17,7 +17,7 @@ from interop import dtypes
 from interop.check import Export
 from interop.device import CUDA, MANAGED, PINNED, Device
 from interop.frameworks import jax, torch
-from interop.runtime import cuda
+from interop.runtime import gpus
 from interop.runtime.stream import LEGACY, PER_THREAD, stream_on
 from interop.views._dlpack import import_capsule
 from tests.cuda.simulator import Block, SimulatedGpus
@@ -156,7 +156,7 @@ class Torch(Library):
                 needs=replace(torch.FRAMEWORK.needs, host_align=None),
                 read=self._read,
                 wrap=TorchLike.over,
-                current_stream=self._current_stream,
+                current_stream=self.current_stream,
                 use_stream=lambda stream: self.on(gpu.queue(stream.handle, stream.device)),
                 is_capturing=lambda: self.queue().graph is not None,
                 record_stream=self._record_stream,
@@ -164,11 +164,12 @@ class Torch(Library):
             )
         )
 
-    def _current_stream(self, device):
-        return self.gpu.current_stream(device, self.target)
+    def current_stream(self, device):
+        queue = self.queue(device)
+        return stream_on(device, queue.handle, queue)
 
     def _read(self, tensor, work_stream):
-        return tensor.view(self._current_stream(tensor.device))
+        return tensor.view(self.current_stream(tensor.device))
 
     def _record_stream(self, tensor):
         if isinstance(tensor.owner, Block):  # torch ignores memory that it has imported
@@ -202,7 +203,7 @@ class Cupy(Library):
 
     def adopt(self, producer):
         capsule = producer.__dlpack__(stream=self.queue().handle, max_version=(1, 0))
-        return self.make(*vars(Strided.over(import_capsule(capsule, cuda.default_stream))).values())
+        return self.make(*vars(Strided.over(import_capsule(capsule, gpus.default_stream))).values())
 
     def managed(self, values):
         address, pages = self.gpu.host_block(values.nbytes, MANAGED)
@@ -246,7 +247,7 @@ class Jax(Library):
     def _wrap(self, view):
         capsule = view.capsule(ready_on=self._arrivals.handle, used_on=self.compute_stream())
         self.gpu.enqueue(JaxLike.compute, after=[self.gpu.enqueue(self._arrivals)])
-        return JaxLike.over(import_capsule(capsule, cuda.default_stream))
+        return JaxLike.over(import_capsule(capsule, gpus.default_stream))
 
     def collect(self):
         """The simulated one drops an import at once."""

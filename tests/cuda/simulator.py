@@ -13,17 +13,19 @@ import os
 import random
 import threading
 import weakref
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
 
 from interop.device import CUDA, HOST, MANAGED, PINNED, Device
-from interop.runtime.stream import LEGACY, PER_THREAD, stream_on
+from interop.runtime.stream import LEGACY, PER_THREAD
 from tests import emulator
 
 ARENA = 4 << 30
 POISON = 0xDD
 GRANULE = 2 << 20
+FIRST_CONTEXT = 100
 _MAP_FIXED, _MAP_NORESERVE, _MFD_CLOEXEC = 0x10, 0x4000, 1
 # Unreserved, or neighbouring arenas would add up to more than a fork is granted.
 _ARENA_FLAGS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
@@ -79,6 +81,8 @@ class SimulatedGpus:
         self._queues = {}
         self._pools = collections.defaultdict(list)
         self._places = {}
+        self._events = {}  # by handle: its device, and the work that it last recorded
+        self._kernels = {}
         self._arena = mmap.mmap(-1, ARENA, flags=_ARENA_FLAGS)
         self._base = self._top = np.frombuffer(self._arena, np.uint8).ctypes.data
         self._lock = threading.RLock()
@@ -201,13 +205,15 @@ class SimulatedGpus:
     def current_device(self):
         return getattr(self._local, "device", 0)
 
-    def enter(self, device):
-        previous, self._local.device = self.current_device(), device
+    def primary_context(self, device):
         self.started.add(device)
-        return None if previous == device else previous
+        return FIRST_CONTEXT + device
 
-    def leave(self, previous):
-        self._local.device = previous
+    def current_context(self):
+        return FIRST_CONTEXT + self.current_device()
+
+    def set_context(self, context):
+        self._local.device = context - FIRST_CONTEXT
 
     def ignore_captures(self):
         self._local.relaxed = True
@@ -221,9 +227,8 @@ class SimulatedGpus:
     def current_queue(self, library, device):
         return self.current_queues(library).get(device) or self.queue(LEGACY, device)
 
-    def current_stream(self, device, library="cupy"):
-        queue = self.current_queue(library, device)
-        return stream_on(device, queue.handle, queue)
+    def current_stream(self, device):
+        return self.current_queue("cupy", device)
 
     def locate(self, pointer):
         self._context()
@@ -283,44 +288,54 @@ class SimulatedGpus:
         place = ctypes.c_void_p(address), ctypes.c_size_t(nbytes)
         assert _libc.mmap(*place, access, flags | _MAP_FIXED, descriptor, ctypes.c_long(0)) != -1
 
-    def record(self, stream):
-        self.counts["event"] += 1
-        return self.enqueue(self._own_queue(stream))
+    def new_event(self):
+        handle = next(_handles)
+        self._events[handle] = self._context(), None
+        return handle
 
-    def record_device(self):
+    def _record(self, event, work):
+        assert self._events[event][0] == self._context(), "the event is of another device"
+        self._events[event] = self._context(), work
+
+    def record(self, event, stream):
+        self.counts["event"] += 1
+        self._record(event, self.enqueue(self._own_queue(stream)))
+
+    def record_context(self, context, event):
         self._refuse_in_capture()
-        if not self.has_fences:
-            return None
-        self.counts["fence"] += 1
-        last = [queue.last for queue in self._all_queues() if queue.device == self._context()]
-        return Work(None, [work for work in last if work], self.queue(LEGACY))
+        if self.has_fences:
+            self.counts["fence"] += 1
+            queues = [each for each in self._all_queues() if each.device == context - FIRST_CONTEXT]
+            last = [queue.last for queue in queues if queue.last]
+            self._record(event, Work(None, last, self.queue(LEGACY)))
+        return self.has_fences
 
     def wait(self, stream, event):
-        queue = self._own_queue(stream)
-        assert event.captured == (queue.graph is not None), "a wait crosses the edge of a capture"
+        queue, work = self._own_queue(stream), self._events[event][1]
+        assert work.captured == (queue.graph is not None), "a wait crosses the edge of a capture"
         self.waits += 1
         if self.waits != self.lost_wait:
-            self.enqueue(queue, after=[event])
-
-    def join(self, stream, earlier):
-        self.wait(stream, self.record(earlier))
+            self.enqueue(queue, after=[work])
 
     def is_done(self, event):
         self._refuse_in_capture()
         self._context()
-        return is_over(event)
+        return is_over(self._events[event][1])
 
     def is_capturing(self, stream):
         self._context()
         return self.queue(stream).graph is not None
 
-    def synchronize(self, event):
+    def _finish(self, work):
         self._refuse_in_capture()
         self.counts["synchronisation"] += 1
-        self.run(event)
+        self.run(work)
+
+    def synchronize(self, event):
+        self._finish(self._events[event][1])
 
     def synchronize_stream(self, stream):
-        self.synchronize(self.enqueue(self._own_queue(stream)))
+        self._finish(self.enqueue(self._own_queue(stream)))
 
     def synchronize_device(self):
         self._refuse_in_capture()
@@ -342,7 +357,15 @@ class SimulatedGpus:
         self.counts["crossed"] += nbytes
         self.enqueue(self._own_queue(stream), lambda: ctypes.memmove(dst, src, nbytes))
 
-    def launch(self, device, options, blocks, threads, arguments, stream):
+    def compile(self, options):
+        kernel = SimpleNamespace(ptr=next(_handles))
+        self._kernels[kernel.ptr] = self._context(), options
+        return kernel
+
+    def launch(self, kernel, blocks, *configuration):
+        *_, stream, arguments, _ = configuration
+        device, options = self._kernels[kernel]
+        assert device == self._context(), "the kernel is of another device"
         if self.fail_launches:
             raise RuntimeError("the launch failed")
         self.counts["launch"] += 1

@@ -10,9 +10,10 @@ import pytest
 import torch
 
 import interop
-from interop.frameworks import jax as jax_adapter
+from interop.frameworks.jax import devices as jax_devices
 from interop.frameworks.torch import cuda as torch_cuda
-from interop.runtime import cupy_runtime
+from interop.runtime import cupy_runtime, gpus
+from interop.runtime.interface import Runtime
 from interop.runtime.stream import read_stream, stream_on
 
 
@@ -21,41 +22,42 @@ class Keeper:
 
 
 @pytest.fixture
-def driver(monkeypatch):
+def driver():
     """Contexts as the driver keeps them: 100 and 101 are the devices' own, and 0 is none."""
     state = SimpleNamespace(current=0, started=set(), loaded_in=[])
 
-    def set_current(context):
-        state.current = context
+    class Driver(Runtime):
+        def current_device(self):
+            return 0
 
-    def kernel(*arguments):
-        state.loaded_in.append(state.current)
-        return SimpleNamespace(kernel=SimpleNamespace(ptr=1))
+        def primary_context(self, device):
+            state.started.add(device)
+            return 100 + device
 
-    calls = SimpleNamespace(
-        ctxGetCurrent=lambda: state.current,
-        ctxSetCurrent=set_current,
-        launchKernel=lambda *arguments: None,
-        CUDADriverError=OSError,
-    )
-    monkeypatch.setattr(cupy_runtime, "driver", calls)
-    monkeypatch.setattr(cupy_runtime.cupy, "RawKernel", kernel)
-    monkeypatch.setattr(cupy_runtime.runtime, "getDevice", lambda: 0)
-    monkeypatch.setattr(
-        cupy_runtime.libcuda, "primary_context", lambda at: state.started.add(at) or 100 + at
-    )
-    return state
+        def current_context(self):
+            return state.current
+
+        def set_context(self, context):
+            state.current = context
+
+        def compile(self, options):
+            state.loaded_in.append(state.current)
+            return SimpleNamespace(ptr=1)
+
+    gpus.use(Driver())
+    yield state
+    gpus.use(None)
 
 
 @pytest.mark.parametrize("callers", [0, 7], ids=["no context", "a context of its own"])
 def test_a_launch_leaves_the_callers_context_and_starts_no_other(driver, callers):
     driver.current = callers
-    cupy_runtime.CupyRuntime().launch(1, ("-DX",), 1, 1, 0, 1)
+    gpus.numbered(1).launch(("-DX",), 1, 1, 0, 1)
     assert (driver.current, driver.started, driver.loaded_in) == (callers, {1}, [101])
 
 
 def test_a_threads_first_launch_on_its_own_device_leaves_it_bound(driver):
-    cupy_runtime.CupyRuntime().launch(0, ("-DX",), 1, 1, 0, 1)
+    gpus.numbered(0).launch(("-DX",), 1, 1, 0, 1)
     assert driver.current == 100
 
 
@@ -125,7 +127,7 @@ def test_xla_answers_the_question_for_its_stream(traced):
 
     def ask(x):
         answers.append(
-            jax_adapter.in_callback(jax.devices("cpu")[1], lambda context: context.stage)
+            jax_devices.in_callback(jax.devices("cpu")[1], lambda context: context.stage)
         )
         return x
 

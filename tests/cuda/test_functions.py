@@ -142,7 +142,7 @@ def twice_and_one(x):
 @gpu
 @pytest.mark.parametrize("source", ["torch", "cupy"])
 def test_under_jit_it_runs_on_xlas_stream_and_waits_for_nothing(real, source):
-    from interop.frameworks.jax import compute_stream
+    from interop.frameworks.jax.devices import compute_stream
 
     seen = []
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import interop
-from interop.runtime import cuda
+from interop.runtime import gpus
 
 LIBRARIES = ["torch", "cupy", "jax"]
 PRODUCERS = [*LIBRARIES, "dlpack object", "capsule", "cuda array interface"]
@@ -161,15 +161,16 @@ class WithoutWaits:
         self.runtime = runtime
 
     def __getattr__(self, name):
-        return (lambda *streams: None) if name == "join" else getattr(self.runtime, name)
+        return (lambda *streams: None) if name == "wait" else getattr(self.runtime, name)
 
 
 @pytest.mark.parametrize(
     "scenario", [test_the_consumer_waits_for_the_producer, test_both_tensors_may_be_dropped_at_once]
 )
-def test_these_scenarios_see_a_missing_wait(rig, monkeypatch, scenario):
-    runtime = WithoutWaits(cuda.runtime())
-    monkeypatch.setattr(cuda, "runtime", lambda: runtime)
+def test_these_scenarios_see_a_missing_wait(rig, request, scenario):
+    runtime = gpus.runtime()
+    request.addfinalizer(lambda: gpus.use(runtime))
+    gpus.use(WithoutWaits(runtime))
     with pytest.raises(AssertionError, match="not equal"):
         scenario(rig, "torch", "cupy", ("user", "user"), False)
 

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import interop
-from interop.runtime import cuda
+from interop.runtime import cuda, gpus
 
 pytestmark = pytest.mark.gpu
 VALUES = np.arange(1, 1 + 40 * 56, dtype=np.float32).reshape(40, 56)
@@ -131,7 +131,7 @@ def test_out_of_memory():
 
 def test_a_failed_compile_names_its_remedy():
     with pytest.raises(interop.InteropError, match="did not compile"):
-        cuda.runtime().launch(0, ("--no-such-option",), 1, 1, 0, 1)
+        gpus.numbered(0).launch(("--no-such-option",), 1, 1, 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_shared_tensor_cannot_grow_until_the_share_ends():
 
 
 def test_jaxs_compute_stream_is_known():
-    from interop.frameworks.jax import compute_stream
+    from interop.frameworks.jax.devices import compute_stream
 
     assert compute_stream(0).handle > 2
 
@@ -213,7 +213,7 @@ def test_the_driver_fences_a_whole_device():
     stream = torch.cuda.Stream()
     with torch.cuda.stream(stream):
         torch.cuda._sleep(60_000_000)
-    fence = 0, cuda.on_device(0, cuda.runtime().record_device)
+    fence = cuda.record_device(0)
     assert not cuda.is_done(fence)
     cuda.synchronize(fence)
     assert stream.query()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import interop
-from interop.runtime import cuda
+from interop.runtime import gpus
 from tests.cuda.simulated_rig import SimulatedRig
 from tests.support.examples import run_example
 from tests.support.processes import KEPT, Peer, descriptor_count, eventually, forget, keep
@@ -28,7 +28,7 @@ def equip(is_real):
         _own["rig"] = RealRig()
     else:
         rig = _own["rig"] = SimulatedRig(seed=os.getpid())
-        cuda.runtime, cuda.available = lambda: rig.gpu, lambda: True
+        gpus.use(rig.gpu)
 
 
 def new_peer(rig):
@@ -348,7 +348,7 @@ def test_the_uuid_is_the_one_that_torch_gives():
     import torch
 
     told = str(torch.cuda.get_device_properties(0).uuid).replace("-", "")
-    assert cuda.runtime().uuid(0).hex() == told
+    assert gpus.runtime().uuid(0).hex() == told
 
 
 @pytest.mark.gpu

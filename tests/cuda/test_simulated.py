@@ -150,7 +150,7 @@ def test_out_of_memory_frees_held_memory_and_then_leaks_nothing(simulated):
 def test_a_failed_launch_leaves_a_capsule_usable(simulated):
     capsule = simulated.cupy.export(simulated.cupy.late(VALUES.T), 1)
     live, simulated.gpu.fail_launches = simulated.gpu.live, True
-    with pytest.raises(RuntimeError, match="launch"):
+    with pytest.raises(interop.InteropError, match="did not launch"):
         interop.compact(capsule)
     interop.release_memory()
     assert simulated.gpu.live == live

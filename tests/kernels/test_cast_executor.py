@@ -24,7 +24,7 @@ def rig(request):
 
 
 def stream_of(rig):
-    return rig.gpu.current_stream(0, rig.torch.target)
+    return rig.torch.current_stream(0)
 
 
 class Job:

@@ -6,7 +6,8 @@ import cython
 from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
 from cython.cimports.interop.copying._axes import MAX_AXES, Axis, Copy, read_copy
 from cython.cimports.interop.copying.strided import StridedCopy
-from cython.cimports.interop.runtime.cuda import launch as launch_kernel
+from cython.cimports.interop.runtime.gpus import numbered
+from cython.cimports.interop.runtime.stream import Stream
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t, uintptr_t
 from cython.cimports.libc.string import memcpy
 
@@ -55,14 +56,14 @@ def read_key(key: bytes):
 
 @cython.cfunc
 def launch(
-    options: tuple, blocks: object, arguments: cython.pointer[cython.p_void], stream: object
+    options: tuple, blocks: object, arguments: cython.pointer[cython.p_void], stream: Stream
 ) -> cython.int:
-    launch_kernel(
+    numbered(stream.device).launch(
         options,
         blocks,
         threads or load_planner().THREADS,
         cython.cast(uintptr_t, arguments),
-        stream,
+        stream.current_handle(),
     )
     return 0
 

@@ -14,7 +14,8 @@ from interop.dtypes import as_dtype
 from interop.errors import UnsupportedError
 from interop.exchange import reasons
 from interop.exchange.transformed import Request
-from interop.frameworks.jax import FRAMEWORK, _jax_device
+from interop.frameworks.jax import FRAMEWORK
+from interop.frameworks.jax.devices import jax_device
 
 _HALVES = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 
@@ -38,7 +39,7 @@ def convert(x: Any, request: Request) -> Any:
             _held_as(x, request), arithmetic(as_dtype(x.dtype), request.dtype).name, x, *operands
         )
     if request.device is not None:
-        x = jax.device_put(x, _jax_device(request.device.type, max(request.device.id, 0)))
+        x = jax.device_put(x, jax_device(request.device.type, max(request.device.id, 0)))
     return jnp.copy(x) if request.copy else x
 
 

@@ -8,30 +8,24 @@ import cupy
 from interop import dtypes
 from interop.frameworks.cupy import _arrays
 from interop.frameworks.record import Framework, Needs
-from interop.runtime import cuda
+from interop.runtime import cuda, gpus
 from interop.runtime.stream import Stream
 
 _BEFORE_14 = int(cupy.__version__.partition(".")[0]) < 14
 
 
 def _is_capturing() -> bool:
-    if not cuda.available():
+    if not gpus.available():
         return False
-    return cuda.is_capturing(cuda.default_stream(cuda.runtime().current_device()))
+    return cuda.is_capturing(gpus.default_stream(gpus.runtime().current_device()))
 
 
 @contextlib.contextmanager
 def _use_stream(stream: Stream) -> Iterator[None]:
-    from interop.runtime.cupy_runtime import _as_cupy_stream
+    from interop.runtime.cupy_runtime import using
 
-    with cupy.cuda.Device(stream.device):
-        # Leaving a stream's `with` block would undo one that the caller had set by use().
-        current = cupy.cuda.get_current_stream()
-        _wrapper = _as_cupy_stream(stream).use()
-        try:
-            yield
-        finally:
-            current.use()
+    with cupy.cuda.Device(stream.device), using(stream):
+        yield
 
 
 FRAMEWORK = Framework(
@@ -47,7 +41,7 @@ FRAMEWORK = Framework(
         host_align=None,
         cuda_align=1,
     ),
-    current_stream=cuda.default_stream,
+    current_stream=gpus.default_stream,
     use_stream=_use_stream,
     is_capturing=_is_capturing,
     allocate=_arrays.allocate,

@@ -3,7 +3,8 @@
 import cupy
 import cython
 from cython.cimports.interop.runtime._storage import storage_of
-from cython.cimports.interop.runtime.cuda import default_stream, locate
+from cython.cimports.interop.runtime.cuda import locate
+from cython.cimports.interop.runtime.gpus import available, default_stream
 from cython.cimports.interop.runtime.memory import from_cupy
 from cython.cimports.interop.views._view import (
     SWAPPED,
@@ -18,7 +19,6 @@ from cython.cimports.interop.views.abi import CUDA, MANAGED
 from cython.cimports.libc.stdint import int64_t, uintptr_t
 
 from interop import dtypes
-from interop.runtime import cuda
 
 ndarray = cython.declare(object, cupy.ndarray)
 MemoryPointer = cython.declare(object, cupy.cuda.MemoryPointer)
@@ -51,7 +51,7 @@ def kind_of(block: object, address: object, device: object) -> cython.int:
     """Only the driver knows managed memory. A pool that has given other memory gives no such."""
     global plain_pool
     pool = block.pool if type(block) is PooledMemory else None
-    if (pool is not None and pool is plain_pool) or not (address and cuda.available()):
+    if (pool is not None and pool is plain_pool) or not (address and available()):
         return CUDA
     if locate(address, device)[0] == MANAGED:
         return MANAGED

@@ -11,7 +11,7 @@ from interop.errors import UnsupportedError
 from interop.exchange._calls import copy_into
 from interop.functions.signature import spec_of
 from interop.functions.sources.op import Op
-from interop.runtime import cuda
+from interop.runtime import cuda, gpus
 from interop.runtime.stream import Stream, stream_on
 from interop.views._dlpack import import_capsule
 from interop.views._view import View
@@ -64,7 +64,7 @@ _XLA = object()  # its streams last as long as the process
 
 def _view_of(buffer: Any, stream: Stream | None) -> View:
     """XLA's buffers ignore the stream that `__dlpack__` is given."""
-    work_stream: Any = cuda.default_stream if stream is None else lambda device: stream
+    work_stream: Any = gpus.default_stream if stream is None else lambda device: stream
     return import_capsule(buffer.__dlpack__(), work_stream, stream)
 
 

@@ -10,7 +10,8 @@ import jax
 
 from interop.errors import UnsupportedError
 from interop.exchange._calls import to
-from interop.frameworks.jax import FRAMEWORK, private_dlpack
+from interop.frameworks.jax import FRAMEWORK
+from interop.frameworks.jax._arrays import private_dlpack
 from interop.functions.signature import Signature, Spec, Specs, spec_of
 from interop.functions.sources.op import Batch, Flat, Op, Pullback, Pushforward, put, restricted
 

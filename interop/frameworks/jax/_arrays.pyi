@@ -1,0 +1,13 @@
+from typing import Any
+
+import jax
+
+from interop.views._view import View
+from interop.views.protocols import WorkStream
+
+def read(x: Any, work_stream: WorkStream) -> View: ...
+def wrap(view: View, /) -> jax.Array: ...
+def follows_compute_stream(array: jax.Array, /) -> bool: ...
+def keeps_wide() -> bool: ...
+
+private_dlpack: Any
