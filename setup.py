@@ -27,7 +27,7 @@ LEVEL_FLAGS = {
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    flags = ["-g0", "-fno-strict-aliasing", "-Wno-unused-function", "-Wno-array-bounds"]
+    flags = ["-g0", "-fno-plt", "-fno-strict-aliasing", "-Wno-unused-function", "-Wno-array-bounds"]
     if not source.name.startswith("_"):
         flags.append("-O2")  # as quick for plain Python, and built far sooner
     return Extension(

@@ -17,6 +17,7 @@ from interop.check import Export
 from interop.device import CUDA
 from interop.dtypes import as_dtype
 from interop.runtime import libcuda
+from interop.views._dlpack import is_capsule
 
 from .cases import Case
 
@@ -50,7 +51,9 @@ def _stand_in(name: str, answer: Any) -> Callable[..., Any]:
 
     def call(*arguments: Any) -> Any:
         if _logs:
-            _logs[-1].append(Call(name, call, arguments))
+            # A capsule kept here would put off its release, and the calls that are made then.
+            kept = tuple(None if is_capsule(each) else each for each in arguments)
+            _logs[-1].append(Call(name, call, kept))
         return answer(*arguments) if computed else answer
 
     return call

@@ -10,7 +10,7 @@ from .units import bytes_text
 
 # Contenders that are not peers.
 OURS, PLAIN_COPY, READ_VIEW, READ_COPY = "interop", "plain copy", "read view", "read copy"
-FRAMEWORK_CALLS, STAND_INS = "frameworks", "stand-ins"
+FRAMEWORK_CALLS = "frameworks"
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,9 @@ class Row:
 
     def own_seconds(self) -> float | None:
         """interop's time, less that of the calls that it makes of others."""
-        if not {OURS, FRAMEWORK_CALLS, STAND_INS} <= self.timings.keys():
+        if not {OURS, FRAMEWORK_CALLS} <= self.timings.keys():
             return None
-        ours, *others = (self.timings[name].median for name in (OURS, FRAMEWORK_CALLS, STAND_INS))
-        return max(ours - sum(others), 1e-9)
+        return max(self.timings[OURS].median - self.timings[FRAMEWORK_CALLS].median, 1e-9)
 
     def reads_to_pay(self) -> float | None:
         """The reads after which a copy has saved its cost; infinite if it saves only noise."""

@@ -8,6 +8,8 @@ import math
 from numbers import Integral
 
 import cython
+from cython.cimports.cpython.ref import Py_INCREF
+from cython.cimports.cpython.tuple import PyTuple_New, PyTuple_SET_ITEM
 from cython.cimports.interop._strides import (
     BACKWARDS,
     CANONICAL,
@@ -208,7 +210,13 @@ def may_overlap(
 
 @cython.cfunc
 def as_tuple(rank: cython.int, values: cython.pointer[int64_t]) -> tuple:
-    return tuple([values[axis] for axis in range(rank)])
+    numbers: tuple = PyTuple_New(rank)
+    axis: cython.int
+    for axis in range(rank):
+        number: object = values[axis]
+        Py_INCREF(number)  # the tuple steals a reference
+        PyTuple_SET_ITEM(numbers, axis, number)
+    return numbers
 
 
 @cython.cfunc

@@ -10,21 +10,23 @@ import interop
 
 from .. import idle_gpu, tensors
 from ..cases import Case, dense
-from ..results import FRAMEWORK_CALLS, OURS, STAND_INS, Row
+from ..results import FRAMEWORK_CALLS, OURS, Row
 from ..timing import loop_of
 from ..trials import Entries, Entry, Selection, Trial
 from .small import LEAVES, TRANSPOSE, draw_images, draw_leaves
 
 _DENSE = dense("dense", "float32", TRANSPOSE.shape)
-# The least that a job must ask of the real frameworks. All that JAX is asked goes to stand-ins.
+# What a job asks of the real frameworks. All that JAX is asked goes to stand-ins. Python cannot
+# call torch's C table, so data_ptr stands for its export, and from_numpy for its import.
 _READ = {
-    "torch": "export(x), x.untyped_storage().nbytes(), x.is_neg(), x.requires_grad",
-    "cupy": "x.data.ptr, x.shape, x.strides, x.dtype",
+    "torch": "x.data_ptr(), (s := x.untyped_storage()).nbytes(), s.data_ptr(), x.is_neg(), "
+    "x.requires_grad",
+    "cupy": "(p := x.data).ptr, p.device_id, (m := p.mem).ptr, m.size, x.shape, x.strides, x.dtype",
     "jax": "None",
 }
 _ALLOCATED = {"torch": "x.data_ptr()", "cupy": "ndarray(shape, dtype, pointer, strides)"}
 _WRAP = {
-    "torch": "adopt(export(spare))",
+    "torch": "from_numpy(spare)",
     "cupy": "ndarray(shape, dtype, MemoryPointer(UnownedMemory(256, 512, x, 0), 0), strides)",
     "jax": "None",
 }
@@ -82,8 +84,7 @@ def _entries(
 
     return {
         OURS: entry(statement, lambda result: launched == copies and is_right(result)),
-        FRAMEWORK_CALLS: entry(asked),
-        STAND_INS: entry(f"({replay})"),
+        FRAMEWORK_CALLS: entry(f"({asked}, {replay})"),
     }
 
 
@@ -93,9 +94,8 @@ def _framework_names(chosen: Selection) -> dict[str, Any]:
     names |= {"ndarray": cupy.ndarray, "pointer": x.data}
     names |= {"shape": x.shape, "strides": x.strides, "dtype": x.dtype}
     if torch := chosen.peers.get("torch"):
-        # On the host, where torch does not stop to start CUDA.
-        names |= {"export": torch._C._to_dlpack, "adopt": torch._C._from_dlpack}
-        names["spare"] = torch.empty(_DENSE.shape)
+        names |= {"from_numpy": torch.from_numpy, "spare": torch.empty(_DENSE.shape).numpy()}
+        names["increment_version"] = torch.autograd.graph.increment_version
     return names
 
 
@@ -123,7 +123,7 @@ def _compacting(chosen: Selection, name: str) -> Entries:
 
 def _filling(chosen: Selection, name: str) -> Entries:
     x, out = idle_gpu.tensor(name, TRANSPOSE), idle_gpu.tensor(name, _DENSE, idle_gpu.RESULTS)
-    asked = f"{_READ[name]}, {_READ[name]}"
+    asked = f"{_READ[name]}, {_READ[name]}{', increment_version(out)' * (name == 'torch')}"
     return _entries(chosen, "copy_into(out, x)", asked, lambda none: none is None, x=x, out=out)
 
 

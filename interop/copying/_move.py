@@ -9,6 +9,7 @@ from cython.cimports.interop.copying.host._executor import copy_on_host
 from cython.cimports.interop.copying.strided import StridedCopy
 from cython.cimports.interop.runtime._storage import Storage
 from cython.cimports.interop.runtime.ordering import after_copy, before_copy, before_use
+from cython.cimports.interop.runtime.stream import Stream
 from cython.cimports.libc.stdint import int64_t
 
 from interop.copying import transfer
@@ -52,14 +53,18 @@ def move(
     """
     if dst.ready is None and src.ready is None:
         return copy_on_host(copy) if cast is None else cast_on_host(copy, cast)
-    if dst.ready is not None and src.ready is not None and src.ready.device != stream.device:
+    if (
+        dst.ready is not None
+        and src.ready is not None
+        and src.ready.device != cython.cast(Stream, stream).device
+    ):
         return between_gpus(job_of(copy, cast), dst, src, stream)
     if batches is not None and (cast is None or not cast.checked):
         return add_to_batch(copy, cast, dst, src, stream, batches)
     if in_order(dst, stream) and in_order(src, stream):
         return run(copy, cast, dst, src, stream)
     if dst.ready is None:  # a download is over when it returns
-        before_use(stream, (src,))
+        before_use(stream, src, None)
         return run(copy, cast, dst, src, stream)
     storages: tuple = (dst,) if src.ready is None else (dst, src)
     before_copy(stream, storages)

@@ -45,6 +45,7 @@ cdef class Step:
     cdef Options options
     cdef View source
     cdef bint is_temporary  # the tensor lent no memory, and `source` is a copy that it made
+    cdef object told  # the work stream, if the producer asked for it
     cdef Claim claim  # of the caller's capsule, to take once the call has succeeded
     # What was decided.
     cdef int action

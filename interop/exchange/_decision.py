@@ -73,9 +73,10 @@ from cython.cimports.interop.views._view import (
 from cython.cimports.interop.views.abi import CPU, CUDA, DataType, PyCapsule_CheckExact
 from cython.cimports.libc.stdint import int64_t, uintptr_t
 
+from interop import device as devices
 from interop import dtypes
 from interop.cast import Cast
-from interop.device import CURRENT, Device
+from interop.device import Device
 from interop.errors import ShardedError, TransformedError, UnsupportedError
 from interop.exchange import casting, reasons
 from interop.frameworks import array_likes
@@ -88,6 +89,7 @@ BY_ITS_COPY = cython.declare(cython.int, 1)
 HALF_WIDTH = cython.declare(cython.int, 2)
 ON_HOST = cython.declare(cython.int, 4)
 LACKING = cython.declare(cython.int, 8)
+CURRENT = cython.declare(cython.int, devices.CURRENT)
 MOST_BITS = cython.declare(cython.double, 2**59)
 Temporary = cython.declare(object, array_likes.Temporary)
 
@@ -101,7 +103,8 @@ class Step:
 
     def __call__(self, device: cython.int):
         """The stream that a producer with no known stream must make wait."""
-        return self.work_stream(device, None)
+        self.told = self.work_stream(device, None)
+        return self.told
 
     @cython.cfunc
     def work_stream(self, device: cython.int, fallback: object) -> object:

@@ -47,12 +47,13 @@ def stream_for(step: Step, feeding: object) -> object:
     device: cython.int = source.device_id if step.device_type == CPU else step.device_id
     own = source.storage.ready if source.on_gpu() and source.device_id == device else None
     chosen: cython.bint = step.options.stream is not None
-    # Its own framework has just said which stream is current.
-    asked_already: cython.bint = own is not None and step.origin is step.goal and not chosen
+    # The target has just said which stream is current.
+    asked_already: cython.bint = own is not None and (own is step.told or step.origin is step.goal)
+    asked_already &= not chosen
     stream = own if asked_already else step.work_stream(device, own)
-    # Work on a tensor of a graph capture belongs in the graph.
+    # Work on a tensor of a graph capture belongs in the graph, unless `stream` is a branch of it.
     foreign: cython.bint = feeding is not None and feeding is not stream and not chosen
-    if foreign and captures_on(feeding, device):
+    if foreign and captures_on(feeding, device) and not is_capturing(stream):
         stream = feeding
     if pressing and not is_capturing(stream):
         holds.tidy(registry.is_any_capturing)
@@ -76,7 +77,7 @@ def note_use(step: Step, stream: object) -> cython.int:
     if storage.home is None or stream is storage.home or step.source.measured.size == 0:
         return 0
     if step.origin.record_stream is not None:
-        storage.pool_follows_home = step.origin.record_stream(step.tensor)
+        storage.pool_follows_home = step.origin.record_stream(step.tensor, storage.home)
     if stream is not None and not storage.pool_follows_home and step.device_type != CPU:
         local: cython.bint = cython.cast(Stream, stream).device == step.source.device_id
         storage.lend(stream if local else storage.ready)
@@ -215,7 +216,7 @@ def hand_over(step: Step, stream: object) -> cython.int:
         # A target with no current stream takes the memory to a stream of its own later.
         note_use(step, None if step.goal.current_stream is None else stream)
         if storage.home is not stream or storage.ready is not stream:
-            before_use(stream, (storage,))
+            before_use(stream, storage, None)
             storage.lend(stream)
     storage.ready = stream
     if step.device_type == CPU:

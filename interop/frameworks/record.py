@@ -115,10 +115,10 @@ class Framework:
     use_stream: Callable[[Stream], AbstractContextManager[object]] | None = None
     #: Whether it is capturing a graph in this thread.
     is_capturing: Callable[[], bool] | None = None
-    #: Tells its pool that a tensor is in use on the current stream, wherever it was allocated.
-    #: True if the pool will now reuse it only in that stream's order. Without this, memory that
-    #: is lent to another stream is held until that stream is done.
-    record_stream: Callable[[Any], bool] | None = None
+    #: Tells its pool that a tensor is in use on the stream that `read` gave, wherever it was
+    #: allocated. True if the pool will now reuse it only in that stream's order. Without this,
+    #: memory that is lent to another stream is held until that stream is done.
+    record_stream: Callable[[Any, Stream], bool] | None = None
     #: Takes shape, strides, dtype and stream; returns a new tensor and its address, or None if
     #: its pool cannot serve that stream.
     allocate: Callable[[Sizes, Sizes, DType, Stream], tuple[Any, int] | None] | None = None

@@ -4,6 +4,8 @@ cimport interop.runtime.gpus as gpus
 from interop.runtime.gpus cimport Gpu
 from interop.runtime.stream cimport Stream
 
+cdef object LEGACY
+
 @cython.final
 cdef class Event:
     cdef Gpu gpu

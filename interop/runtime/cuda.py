@@ -60,12 +60,20 @@ def synchronize(event: Event) -> None:
 def locate(pointer: int, near: int) -> Device:
     """Asked on a device that is in use anyway, since asking would start the current one."""
     gpu = gpus.numbered(near)
-    return gpu.call(gpu.locate, (pointer,))
+    previous = gpu.enter()
+    try:
+        return gpu.locate(pointer)
+    finally:
+        gpu.leave(previous)
 
 
 def allocate(nbytes: int, stream: Stream) -> tuple[int, object]:
     gpu = gpus.numbered(stream.device)
-    return gpu.call(gpu.allocate, (nbytes, stream))
+    previous = gpu.enter()
+    try:
+        return gpu.allocate(nbytes, stream)
+    finally:
+        gpu.leave(previous)
 
 
 def memcpy(dst: int, src: int, nbytes: int, stream: Stream) -> None:
@@ -84,7 +92,11 @@ def is_capturing(stream: Stream) -> bool:
     if stream.is_legacy or (handle := stream.current_handle()) == LEGACY:
         return False
     gpu = gpus.numbered(stream.device)
-    return gpu.call(gpu.is_capturing, (handle,))
+    previous = gpu.enter()
+    try:
+        return gpu.is_capturing(handle)
+    finally:
+        gpu.leave(previous)
 
 
 def join(stream: Stream, earlier: Stream) -> None:

@@ -2,6 +2,8 @@ cimport cython
 
 from interop.runtime.stream cimport Stream
 
+cdef object LEGACY
+
 @cython.final
 cdef class CupyRuntime:
     cdef tuple _located

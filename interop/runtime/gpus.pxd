@@ -8,7 +8,7 @@ cdef class Gpu:
     cdef readonly list spare_events
     cdef dict _kernels
     cdef tuple _last_kernel
-    cdef object _current_context, _launch
+    cdef object _joining, _current_context, _launch
     cdef object is_capturing, record, wait, locate, allocate
 
     cdef enter(self)

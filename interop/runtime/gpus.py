@@ -85,6 +85,7 @@ class Gpu:
     def __init__(self, cuda: Runtime, device: int) -> None:
         self.runtime, self.device, self.context = cuda, device, cuda.primary_context(device)
         self.spare_events: list[int] = []
+        self._joining: int | None = None  # a spare event, which is quicker to take from here
         self._kernels: dict[tuple[str, ...], Any] = {}  # bounded by the kernel family
         self._last_kernel: tuple[object, int] = (None, 0)
         self._current_context, self._launch = cuda.current_context, cuda.launch
@@ -116,18 +117,19 @@ class Gpu:
 
     def take_event(self) -> int:
         """It must be current. Events go back to `spare_events`, and are never destroyed."""
-        try:
-            return self.spare_events.pop()
-        except IndexError:
-            return self.runtime.new_event()
+        return self.spare_events.pop() if self.spare_events else self.runtime.new_event()
 
     def join(self, stream: int, earlier: int) -> None:
         """It must be current."""
-        event = self.take_event()
-        try:
-            self.record(event, earlier)
-            self.wait(stream, event)
-        finally:
+        # Taken out, since CuPy lets other threads run during these calls.
+        event, self._joining = self._joining, None
+        if event is None:
+            event = self.take_event()
+        self.record(event, earlier)
+        self.wait(stream, event)
+        if self._joining is None:
+            self._joining = event
+        else:
             self.spare_events.append(event)
 
     def launch(

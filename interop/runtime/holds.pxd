@@ -1,7 +1,9 @@
 cimport cython
+from libc.stdint cimport int64_t, uintptr_t
 
 cdef dict _arrivals
-cdef object _news
+cdef object _news, _hurry
+cdef int64_t _LEAST_CHARGE, _URGENT_BYTES
 
-@cython.locals(borrowers=list, group=list)
-cpdef keep(tuple loan, device, block, nbytes, bint has_home)
+@cython.locals(borrowers=list, group=list, needs_only_watcher=bint, is_news=bint, total=int64_t)
+cpdef keep(tuple loan, device, uintptr_t block, int64_t nbytes, bint has_home)

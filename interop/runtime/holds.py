@@ -26,7 +26,9 @@ Loan = tuple[object, object, Stream | None, list[Stream | None]]
 FENCE_BYTES = 64 << 20  # a fence breaks any thread's graph capture, so it is kept rare
 BYTE_CAP = 1 << 30
 _LEAST_CHARGE = 1 << 20  # a block of unknown size may be far larger than the view of it
-_POLL_SECONDS, _PATIENCE_SECONDS = 0.001, 10
+# Each pass of the watcher takes the GIL from the program, so it is in no hurry for less than this.
+_URGENT_BYTES = 16 << 20
+_POLL_SECONDS, _DOZE_SECONDS, _PATIENCE_SECONDS = 0.001, 0.02, 10
 
 
 class _Hold:
@@ -48,20 +50,30 @@ pressing: dict[_Hold, None] = {}  # those of them that `tidy` can help, or must 
 watcher: list[threading.Thread] = []  # empty before the first loan, and once Python is exiting
 _passing = [threading.RLock()]  # held while the watcher has holds in its hands
 _news: queue.SimpleQueue[bool] = queue.SimpleQueue()  # wakes the watcher; False ends it
+_hurry: queue.SimpleQueue[None] = queue.SimpleQueue()  # ends its doze
 
 
 def keep(loan: Loan, device: int, block: int, nbytes: int, has_home: bool) -> None:
     owner, anchor, home, borrowers = loan
-    if home is not None or not has_home or None in borrowers:
-        hold = _Hold(loan, device, block, nbytes)
-        pressing[hold] = held[hold] = None
-    else:
-        group = _arrivals.setdefault(tuple(borrowers), [0])
-        group[0] += nbytes
+    needs_only_watcher = has_home and home is None
+    for borrower in borrowers:  # `in` would compare each one slowly
+        needs_only_watcher &= borrower is not None
+    if needs_only_watcher:
+        group = _arrivals.get(key := tuple(borrowers))
+        is_news = group is None
+        if group is None:
+            group = _arrivals[key] = [0]
+        group[0] = total = group[0] + (nbytes if block else max(nbytes, _LEAST_CHARGE))
         group.append(owner)
         group.append(anchor)
-    if _news.empty():
+    else:
+        hold = _Hold(loan, device, block, nbytes)
+        pressing[hold] = held[hold] = None
+        is_news, total = True, _URGENT_BYTES
+    if is_news and _news.empty():
         _news.put(True)
+    if total >= _URGENT_BYTES and _hurry.empty():
+        _hurry.put(None)
 
 
 def _gather_arrivals() -> None:
@@ -106,6 +118,9 @@ def start_watching() -> None:
 def _watch() -> None:
     """Lets go of held memory once its events have passed, with no call from the user."""
     while _news.get():
+        if _bytes_of(held.copy()) < _URGENT_BYTES:
+            with contextlib.suppress(queue.Empty):
+                _hurry.get(timeout=_DOZE_SECONDS)
         time.sleep(_POLL_SECONDS)
         with _passing[0]:
             if _release_passed():

@@ -4,8 +4,7 @@ cimport interop.runtime.cuda as cuda
 from interop.runtime._storage cimport Storage
 from interop.runtime.stream cimport Stream
 
-@cython.locals(storage=Storage, joined=list)
-cpdef before_use(Stream stream, storages)
+cpdef before_use(Stream stream, Storage storage, list joined)
 cdef _join_once(Stream stream, Stream earlier, list joined)
 @cython.locals(storage=Storage, asked=list)
 cpdef before_copy(Stream stream, storages)

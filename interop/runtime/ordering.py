@@ -12,17 +12,17 @@ if TYPE_CHECKING:
     from interop.runtime._storage import Storage
 
 
-def before_use(stream: Stream, storages: Sequence["Storage"]) -> None:
-    joined: list[Stream] = []
-    for storage in storages:
-        _join_once(stream, storage.ready, joined)
-        if storage.home is not None and storage.home is not storage.ready and not storage.frozen:
-            _join_once(stream, storage.home, joined)
+def before_use(stream: Stream, storage: "Storage", joined: list[Stream] | None) -> None:
+    """`joined` has the streams that `stream` has just waited for, if there are more storages."""
+    _join_once(stream, storage.ready, joined)
+    if storage.home is not None and storage.home is not storage.ready and not storage.frozen:
+        _join_once(stream, storage.home, joined)
 
 
-def _join_once(stream: Stream, earlier: Stream, joined: list[Stream]) -> None:
-    if earlier is not stream and earlier not in joined:
-        joined.append(earlier)
+def _join_once(stream: Stream, earlier: Stream, joined: list[Stream] | None) -> None:
+    if earlier is not stream and (joined is None or earlier not in joined):
+        if joined is not None:
+            joined.append(earlier)
         cuda.join(stream, earlier)
 
 
@@ -37,7 +37,9 @@ def before_copy(stream: Stream, storages: Sequence["Storage"]) -> None:
                 "this copy's tensors belong to a graph capture, and its stream does not, so the "
                 "graph would lack it; leave stream= out, or pass the capturing stream"
             )
-    before_use(stream, storages)
+    joined: list[Stream] = []
+    for storage in storages:
+        before_use(stream, storage, joined)
 
 
 def after_copy(stream: Stream, storages: Sequence["Storage"]) -> None:
@@ -60,10 +62,10 @@ def after_copy(stream: Stream, storages: Sequence["Storage"]) -> None:
 def hand_over(storage: "Storage", stream: Stream | None) -> None:
     """Lend memory to a consumer's stream, or to a consumer that names none."""
     if stream is not None:
-        before_use(stream, (storage,))
+        before_use(stream, storage, None)
     storage.lend(stream)
 
 
 def wait_on_host(storage: "Storage") -> None:
-    before_use(storage.ready, (storage,))
+    before_use(storage.ready, storage, None)
     cuda.finish(storage.ready)

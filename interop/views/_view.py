@@ -80,12 +80,16 @@ class Element:
 
 
 elements = cython.declare(dict, {})
+last_element = cython.declare(Element, None)
 # By code and width in bytes, for types of one lane and whole bytes.
 plain_elements = cython.declare(list, [None] * (256 * 32))
 
 
 @cython.cfunc
 def element_of(dtype: object) -> Element:
+    global last_element
+    if last_element is not None and last_element.dtype is dtype:  # a dtype is slow to hash
+        return last_element
     element: Element = elements.get(dtype)
     if element is None:
         element = Element.__new__(Element)
@@ -95,6 +99,7 @@ def element_of(dtype: object) -> Element:
         element.align, element.is_bool = max(1, element.size & -element.size), dtype.name == "bool"
         element.casts = {}
         element = elements.setdefault(dtype, element)
+    last_element = element
     return element
 
 
@@ -491,7 +496,7 @@ class View:
             if ready_on is None:
                 ordering.wait_on_host(self.storage)
             else:
-                before_use(ready_on, (self.storage,))
+                before_use(ready_on, self.storage, None)
             self.storage.lend(used_on)
         return exported.export(False, False)
 

@@ -258,8 +258,8 @@ def test_the_functions_suite_checks_each_way_and_is_judged(quick, monkeypatch):
 def test_the_overhead_suite_says_that_no_gpu_is_timed(quick):
     command = [sys.executable, "-m", "interop.bench", "overhead", "--json", "run.json"]
     subprocess.run(command, check=True, capture_output=True)
-    assert contenders(stored()) == {"overhead": {"interop", "frameworks", "stand-ins"}}
-    replayed = {row["label"]: row["timings"]["stand-ins"]["statement"] for row in stored()["rows"]}
+    assert contenders(stored()) == {"overhead": {"interop", "frameworks"}}
+    replayed = {row["label"]: row["timings"]["frameworks"]["statement"] for row in stored()["rows"]}
     assert "streamWaitEvent" in replayed["share torch -> cupy, across streams"]
     assert "streamWaitEvent" not in replayed["share torch -> cupy, one stream"]
     _, shown, _ = quick("--load run.json")

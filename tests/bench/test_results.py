@@ -67,7 +67,7 @@ def test_a_transfer_may_meet_either_goal(peer, pinned, met):
 
 
 def test_our_own_host_time_leaves_out_the_calls_of_others():
-    times = {"interop": 6e-6, "frameworks": 3e-6, "stand-ins": 1e-6}
+    times = {"interop": 6e-6, "frameworks": 4e-6}
     rows = [row(dense(job, "uint8", (1,)), 1, times, "overhead") for job in ("share", "compact")]
     assert list(judged("cpu", *rows).values()) == [(0.75, False), (1.25, True)]
 

@@ -171,9 +171,9 @@ class Torch(Library):
     def _read(self, tensor, work_stream):
         return tensor.view(self.current_stream(tensor.device))
 
-    def _record_stream(self, tensor):
+    def _record_stream(self, tensor, stream):
         if isinstance(tensor.owner, Block):  # torch ignores memory that it has imported
-            tensor.owner.recorded.add(self.queue(tensor.device))
+            tensor.owner.recorded.add(self.gpu.queue(stream.handle, stream.device))
         return True
 
     def allocate_bytes(self, nbytes, stream):

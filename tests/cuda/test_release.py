@@ -211,7 +211,7 @@ def test_release_memory_gives_back_what_is_cached(simulated):
 
 
 def test_that_scenario_sees_a_missing_record_stream(simulated, monkeypatch):
-    monkeypatch.setattr(Torch, "_record_stream", lambda self, tensor: True)
+    monkeypatch.setattr(Torch, "_record_stream", lambda self, tensor, stream: True)
     simulated.torch = Torch(simulated.gpu)
     with pytest.raises(AssertionError, match="not equal"):
         test_a_tensor_that_was_allocated_on_a_third_stream(simulated, "torch", "cupy")

@@ -147,6 +147,19 @@ def test_out_of_memory_frees_held_memory_and_then_leaks_nothing(simulated):
         np.testing.assert_array_equal(simulated.torch.read_late(tensor)(), VALUES.T)
 
 
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_branch_of_a_capture_waits_for_the_producer(simulated, copy):
+    with simulated.capture():
+        branch = simulated.stream("non-blocking")
+        branch.graph = simulated.torch.queue().graph
+        with simulated.cupy.on(branch):
+            array = simulated.cupy.late(VALUES)
+            result = interop.to(array, simulated.torch.target, copy=copy)
+        branch.graph = None
+        assert simulated.gpu.waits >= 1
+    del result
+
+
 def test_a_failed_launch_leaves_a_capsule_usable(simulated):
     capsule = simulated.cupy.export(simulated.cupy.late(VALUES.T), 1)
     live, simulated.gpu.fail_launches = simulated.gpu.live, True

@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import pytest
 
-from interop.copying.cuda import _cast, _launch
+from interop.copying.cuda import _cast, _launch, planner
 from interop.copying.strided import StridedCopy
 from interop.dtypes import to_numpy
 from interop.errors import UnsupportedError
@@ -116,11 +116,12 @@ def test_a_capture_refuses_a_check_and_an_upload(rig):
             wide.run()
 
 
-def test_new_operands_need_no_new_plan(rig):
+def test_new_operands_need_no_new_plan(rig, monkeypatch):
     frame(rig, (11, 3), 3, 3).run()
-    plans = _cast.planned.cache_info().misses
+    monkeypatch.setattr(planner, "plan_cast", None)
     frame(rig, (11, 3), 3, 1).run()
-    assert _cast.planned.cache_info().misses == plans
+    with pytest.raises(TypeError, match="not callable"):
+        frame(rig, (997, 3), 3, 1).run()
 
 
 def test_refuses_what_it_cannot_do(rig):

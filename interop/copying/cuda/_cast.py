@@ -8,12 +8,12 @@ from cython.cimports.interop.copying._axes import (
     Copy,
     read_copy,
 )
-from cython.cimports.interop.copying.cuda._launch import issue, key_of
+from cython.cimports.interop.copying.cuda._launch import issue, key_of, planned
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t, uintptr_t
 from cython.cimports.libc.string import memcpy, memset
 
 from interop.cast import arithmetic
-from interop.copying.cuda._launch import TABLES, load_planner, read_key
+from interop.copying.cuda._launch import TABLES, load_planner
 from interop.errors import UnsupportedError
 from interop.runtime import cuda, memory
 
@@ -25,12 +25,6 @@ Operands = cython.struct(
 NEUTRAL = cython.declare(
     dict, {4: (b"\0\0\x80\x3f", b"\0\0\0\x80"), 8: (bytes(6) + b"\xf0\x3f", bytes(7) + b"\x80")}
 )
-
-
-@functools.lru_cache(maxsize=4096)
-def planned(key: bytes, conversion: object):
-    channel, axes, dst_phase, src_phase = read_key(key)
-    return load_planner().plan_cast(conversion, channel, axes, dst_phase, src_phase)
 
 
 @functools.cache

@@ -18,6 +18,8 @@ Row = cython.struct(dst=uint64_t, src=uint64_t, first_block=uint32_t, params_off
 MOST_BLOCKS = cython.declare(int64_t, 2**31 - 1)
 # A batch holds jobs by their variant's options, and under this key its casts' uploaded operands.
 TABLES = ()
+MOST_PLANS = cython.declare(cython.int, 8192)
+plans = cython.declare(dict, {})
 threads = cython.declare(object, None)  # of a block
 
 
@@ -30,9 +32,23 @@ def load_planner():
     return planner
 
 
-@functools.lru_cache(maxsize=4096)
-def planned(key: bytes):
-    return load_planner().plan(*read_key(key))
+@cython.cfunc
+def planned(key: bytes, conversion: object) -> tuple:
+    """The launches of a plain copy, or of a cast with this conversion."""
+    entry = key if conversion is None else (key, conversion)
+    launches = plans.get(entry)
+    if launches is None:
+        dst_phase, src_phase, run_or_channel, *flat = memoryview(key).cast("q")
+        axes = tuple(zip(flat[::3], flat[1::3], flat[2::3], strict=True))
+        copy = run_or_channel, axes, dst_phase, src_phase
+        planner = load_planner()
+        launches = (
+            planner.plan(*copy) if conversion is None else planner.plan_cast(conversion, *copy)
+        )
+        if len(plans) >= MOST_PLANS:
+            plans.clear()
+        plans[entry] = launches
+    return launches
 
 
 @cython.cfunc
@@ -48,12 +64,6 @@ def key_of(copy: cython.pointer[Copy], run_or_channel: int64_t) -> bytes:
     )
 
 
-def read_key(key: bytes):
-    dst_phase, src_phase, run_or_channel, *flat = memoryview(key).cast("q")
-    axes = tuple(zip(flat[::3], flat[1::3], flat[2::3], strict=True))
-    return run_or_channel, axes, dst_phase, src_phase
-
-
 @cython.cfunc
 def launch(
     options: tuple, blocks: object, arguments: cython.pointer[cython.p_void], stream: Stream
@@ -61,7 +71,7 @@ def launch(
     numbered(stream.device).launch(
         options,
         blocks,
-        threads or load_planner().THREADS,
+        load_planner().THREADS if threads is None else threads,
         cython.cast(uintptr_t, arguments),
         stream.current_handle(),
     )
@@ -80,7 +90,7 @@ def launch_one(
 
 @cython.cfunc
 def issue(
-    launches: object,
+    launches: tuple,
     dst: uint64_t,
     src: uint64_t,
     operands: bytes | None,
@@ -90,7 +100,9 @@ def issue(
     """A cast's `operands` end the parameters of each launch."""
     dst_offset: int64_t
     src_offset: int64_t
-    for (_, options), blocks, dst_offset, src_offset, params in launches:
+    for each in launches:  # named tuples, which unpack slowly unless they are cast
+        variant, blocks, dst_offset, src_offset, params = cython.cast(tuple, each)
+        options = cython.cast(tuple, variant)[1]
         if operands is not None:
             params += operands
         if batch is None:
@@ -106,7 +118,7 @@ def copy_on_gpu(copy: cython.pointer[Copy], stream: object, batch: dict | None) 
     """Launch a copy, or add its launches to `batch` if that is not None."""
     dst: uint64_t = cython.cast(uintptr_t, copy.dst)
     src: uint64_t = cython.cast(uintptr_t, copy.src)
-    return issue(planned(key_of(copy, copy.run)), dst, src, None, stream, batch)
+    return issue(planned(key_of(copy, copy.run), None), dst, src, None, stream, batch)
 
 
 def run(job: StridedCopy, stream, batch=None):
@@ -116,7 +128,7 @@ def run(job: StridedCopy, stream, batch=None):
 
 
 def run_launches(launches, dst, src, stream):
-    issue(launches, dst, src, None, stream, None)
+    issue(tuple(launches), dst, src, None, stream, None)
 
 
 def run_batch(batch, stream):

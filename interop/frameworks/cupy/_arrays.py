@@ -2,6 +2,7 @@
 
 import cupy
 import cython
+from cython.cimports.interop._strides import MAX_RANK, as_tuple, read_sizes
 from cython.cimports.interop.runtime._storage import storage_of
 from cython.cimports.interop.runtime.cuda import locate
 from cython.cimports.interop.runtime.gpus import available, default_stream
@@ -16,7 +17,7 @@ from cython.cimports.interop.views._view import (
     take_byte_strides,
 )
 from cython.cimports.interop.views.abi import CUDA, MANAGED
-from cython.cimports.libc.stdint import int64_t, uintptr_t
+from cython.cimports.libc.stdint import int64_t, uint64_t, uintptr_t
 
 from interop import dtypes
 
@@ -31,9 +32,9 @@ known = cython.declare(dict, {})  # elements, by CuPy's dtype
 def read(x, work_stream):
     data, dtype = x.data, x.dtype
     address, device, block = data.ptr, data.device_id, data.mem
-    element: Element = known.get(dtype) or known.setdefault(
-        dtype, element_of(dtypes.from_numpy(dtype))
-    )
+    element: Element = known.get(dtype)
+    if element is None:
+        element = known[dtype] = element_of(dtypes.from_numpy(dtype))
     view: View = described(x.shape, x.strides, element)
     view.data = cython.cast(cython.p_char, cython.cast(uintptr_t, address))
     view.flags = 0 if dtype is element.numpy_dtype or dtype.isnative else SWAPPED
@@ -53,7 +54,7 @@ def kind_of(block: object, address: object, device: object) -> cython.int:
     pool = block.pool if type(block) is PooledMemory else None
     if (pool is not None and pool is plain_pool) or not (address and available()):
         return CUDA
-    if locate(address, device)[0] == MANAGED:
+    if cython.cast(tuple, locate(address, device))[0] == MANAGED:
         return MANAGED
     if pool is not None:
         plain_pool = pool
@@ -63,10 +64,11 @@ def kind_of(block: object, address: object, device: object) -> cython.int:
 def wrap(view: View, /):
     lowest = cython.cast(uintptr_t, view.data + view.start)
     block = UnownedMemory(lowest, view.stop - view.start, view, view.device_id)
-    return array_at(MemoryPointer(block, -view.start), view.shape, view.strides, view.element)
+    shape = as_tuple(view.rank, view.sizes)
+    return array_at(MemoryPointer(block, -view.start), shape, view.steps, view.element)
 
 
-def allocate(shape: tuple, strides: tuple, dtype, stream):
+def allocate(shape: tuple, strides: tuple, dtype, stream, /):
     element: Element = element_of(dtype)
     nbytes: int64_t = element.size
     size: int64_t
@@ -75,10 +77,17 @@ def allocate(shape: tuple, strides: tuple, dtype, stream):
     address, first = from_cupy(nbytes, stream)
     if not isinstance(first, MemoryPointer):  # it owns the block, and the block's stream
         first = MemoryPointer(UnownedMemory(address, nbytes, first, stream.device), 0)
-    return array_at(first, shape, strides, element), address
+    steps = cython.declare(int64_t[MAX_RANK])
+    read_sizes(strides, steps)
+    return array_at(first, shape, steps, element), address
 
 
 @cython.cfunc
-def array_at(first: object, shape: tuple, strides: tuple, element: Element) -> object:
-    in_bytes = [cython.cast(int64_t, stride) * element.size for stride in strides]
-    return ndarray(shape, numpy_dtype_of(element), first, in_bytes)
+def array_at(
+    first: object, shape: tuple, steps: cython.pointer[int64_t], element: Element
+) -> object:
+    in_bytes = cython.declare(int64_t[MAX_RANK])
+    axis: cython.int
+    for axis in range(len(shape)):
+        in_bytes[axis] = cython.cast(uint64_t, steps[axis]) * element.size
+    return ndarray(shape, numpy_dtype_of(element), first, as_tuple(len(shape), in_bytes))

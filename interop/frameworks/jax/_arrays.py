@@ -140,7 +140,7 @@ def adopt(view: View) -> object:
     return place.adopt(view.legacy_capsule(arrival, place.compute), place.device, handle, None)
 
 
-def follows_compute_stream(array, /):
+def follows_compute_stream(array, stream, /):
     """JAX reuses all its memory on that one stream."""
     return True
 

@@ -32,6 +32,7 @@ is_conj = cython.declare(object, torch._C.TensorBase.is_conj)
 storage_of = cython.declare(object, torch._C.TensorBase.untyped_storage)
 address_of = cython.declare(object, torch._C.TensorBase.data_ptr)
 nbytes_of = cython.declare(object, torch._C.StorageBase.nbytes)
+base_of = cython.declare(object, torch._C.StorageBase.data_ptr)
 forward_state = cython.declare(dict, vars(forward_ad))
 current_stream = cython.declare(object, cuda.current_stream)
 empty_on_host = cython.declare(object, new_tensors.on_host())
@@ -95,7 +96,7 @@ def read_plain(x: object) -> View:
     if view.element.is_complex and is_conj(x):
         view.flags |= CONJUGATED
     if view.on_gpu():
-        view.storage.base, view.storage.nbytes = storage.data_ptr(), room
+        view.storage.base, view.storage.nbytes = base_of(storage), room
         view.storage.ready = view.storage.home = current_stream(view.device_id)
     return view
 

@@ -1,4 +1,7 @@
+from interop.runtime.stream cimport Stream
+
 cdef dict _known, _dtypes
+cdef tuple _last, _quick
 cdef object _raw_stream
 cdef tuple _current(device)
-cdef _empty(shape, strides, dtype, stream)
+cdef _empty(shape, strides, dtype, Stream stream)

@@ -36,12 +36,14 @@ def _start() -> Callable[[int], int]:
 
 # By handle: the stream; torch's own object, if its pool takes a record of it.
 _known: dict[int, tuple[Stream, torch.cuda.Stream | None]] = {}
+_last: tuple[Stream | None, torch.cuda.Stream | None] = (None, None)
 _raw_stream: Callable[[int], int] | None = None
+_quick: tuple[Callable[[], int], new_tensors.Empty] | None = None
 _dtypes: dict[str, torch.dtype] = {}
 
 
 def _current(device: int) -> tuple[Stream, torch.cuda.Stream | None]:
-    global _raw_stream
+    global _raw_stream, _last
     if _raw_stream is None:
         _raw_stream = _start()
     handle = _raw_stream(device)
@@ -58,10 +60,11 @@ def _current(device: int) -> tuple[Stream, torch.cuda.Stream | None]:
             _known.clear()
         if handle > PER_THREAD or not handle:
             _known[key] = found
+    _last = found
     return found
 
 
-def current_stream(device: int) -> Stream:
+def current_stream(device: int, /) -> Stream:
     return _current(device)[0]
 
 
@@ -78,9 +81,11 @@ def is_capturing() -> bool:
     return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())  # type: ignore[no-untyped-call]
 
 
-def record_stream(x: torch.Tensor) -> bool:
+def record_stream(x: torch.Tensor, stream: Stream, /) -> bool:
     """It costs nothing later if `x` was allocated on this stream, as most tensors are."""
-    own = _current(x.get_device())[1]
+    last, own = _last
+    if last is not stream:
+        _, own = _current(stream.device)
     if own is not None:
         x.record_stream(own)
     return own is not None
@@ -88,10 +93,14 @@ def record_stream(x: torch.Tensor) -> bool:
 
 def _empty(shape: Sizes, strides: Sizes, dtype: torch.dtype, stream: Stream) -> torch.Tensor | None:
     """None on another library's stream: torch's pool would use its handle after it is destroyed."""
+    global _quick
     device = stream.device
     if _current(device)[0] is stream:
-        if torch._C._cuda_getDevice() == device:
-            return new_tensors.on_current_gpu()(shape, strides, dtype)
+        if _quick is None:
+            _quick = torch._C._cuda_getDevice, new_tensors.on_current_gpu()
+        current_device, empty = _quick
+        if current_device() == device:
+            return empty(shape, strides, dtype)
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
     # The default stream is ordered with every per-thread one, which torch's pool would confuse.
     is_default = stream.handle in (LEGACY, PER_THREAD)

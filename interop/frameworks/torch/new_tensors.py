@@ -1,8 +1,6 @@
-# cython: annotation_typing=False
 """New tensors from torch's own allocators, by the call that its compiler uses, if that works."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +30,5 @@ def on_host() -> Empty:
     return _quickest("cpu")
 
 
-@functools.cache
 def on_current_gpu() -> Empty:
     return _quickest("cuda")
