@@ -12,12 +12,15 @@ from setuptools import Extension, find_namespace_packages, setup
 # Top-level folders that install inside the package.
 GRAFTED = {"interop.kernels": "kernels", "interop.bench": "bench"}
 
+FLAGS = ["-g0", "-fno-strict-aliasing", "-Wno-unused-function", "-Wno-array-bounds"]
+FLAGS += ["-O3", "-finline-limit=1000", "-fno-plt"]  # a small call is mostly calls
+
 KERNELS = "interop.copying.host._kernels"
 # Its loops are specialised by constant arguments, which takes inlining.
-KERNELS_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+KERNELS_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 ELEMENTS = "interop.copying.host._elements"
 # Its loops must be vectorised, and must round a product before they add to it.
-ELEMENTS_FLAGS = ["-O3", "-fno-trapping-math", "-ffp-contract=off"]
+ELEMENTS_FLAGS = ["-fno-trapping-math", "-ffp-contract=off"]
 WIDER_BUILDS = {KERNELS: KERNELS_FLAGS, ELEMENTS: ELEMENTS_FLAGS}  # built again at each level
 LEVEL_FLAGS = {
     "avx2": ["-DVECTOR=32", "-mavx2", "-mf16c"],
@@ -27,9 +30,6 @@ LEVEL_FLAGS = {
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    flags = ["-g0", "-fno-plt", "-fno-strict-aliasing", "-Wno-unused-function", "-Wno-array-bounds"]
-    if not source.name.startswith("_"):
-        flags.append("-O2")  # as quick for plain Python, and built far sooner
     return Extension(
         name,
         [str(source)],
@@ -39,7 +39,7 @@ def extension(source: Path) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION"),  # for an array's own allocator
         ],
-        extra_compile_args=flags + WIDER_BUILDS.get(name, []),
+        extra_compile_args=FLAGS + WIDER_BUILDS.get(name, []),
     )
 
 
@@ -71,7 +71,12 @@ compiled = filter(is_compiled, sorted(Path("interop").rglob("*.py")))
 extensions = cythonize(
     [extension(source) for source in compiled],
     build_dir="build/cython",
-    compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+    compiler_directives={
+        "language_level": 3,
+        "cdivision": True,
+        "auto_pickle": False,
+        "optimize.unpack_method_calls": False,
+    },
 )
 if sysconfig.get_platform().endswith("x86_64"):
     kernels = [each for each in extensions if each.name in WIDER_BUILDS]

@@ -18,7 +18,7 @@ Row = cython.struct(dst=uint64_t, src=uint64_t, first_block=uint32_t, params_off
 MOST_BLOCKS = cython.declare(int64_t, 2**31 - 1)
 # A batch holds jobs by their variant's options, and under this key its casts' uploaded operands.
 TABLES = ()
-MOST_PLANS = cython.declare(cython.int, 8192)
+MOST_PLANS = cython.declare(cython.int, 4096)
 plans = cython.declare(dict, {})
 threads = cython.declare(object, None)  # of a block
 
