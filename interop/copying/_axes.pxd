@@ -20,5 +20,6 @@ cdef struct Copy:
 cdef void start_copy(Copy* copy, char* dst, char* src, int64_t itemsize) noexcept nogil
 cdef void add_axis(Copy* copy, int64_t size, int64_t dst, int64_t src) noexcept nogil
 cdef void merge_axes(Copy* copy) noexcept nogil
+cdef int64_t count_of(Copy* copy) noexcept nogil
 cdef tuple axes_of(Copy* copy)
 cdef int read_copy(Copy* copy, tuple job, int64_t channel)

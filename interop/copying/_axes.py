@@ -64,6 +64,18 @@ def merge_axes(copy: cython.pointer[Copy]) -> cython.void:
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def count_of(copy: cython.pointer[Copy]) -> int64_t:
+    """Of its runs, or of a cast's elements."""
+    count: int64_t = 1
+    axis: cython.int
+    for axis in range(copy.rank):
+        count *= copy.axes[axis].size
+    return count
+
+
+@cython.cfunc
 def axes_of(copy: cython.pointer[Copy]) -> tuple:
     return tuple(
         [

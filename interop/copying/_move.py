@@ -1,11 +1,12 @@
 """Compiled. Picks the executor for a copy between two storages, and orders it among the streams."""
 
 import cython
-from cython.cimports.interop.copying._axes import Copy, axes_of
+from cython.cimports.interop.copying._axes import Copy, axes_of, count_of
 from cython.cimports.interop.copying.cuda._cast import cast_on_gpu
 from cython.cimports.interop.copying.cuda._launch import copy_on_gpu
 from cython.cimports.interop.copying.host._cast import cast_on_host
 from cython.cimports.interop.copying.host._executor import copy_on_host
+from cython.cimports.interop.copying.host._queue import Queue
 from cython.cimports.interop.copying.strided import StridedCopy
 from cython.cimports.interop.runtime._storage import Storage
 from cython.cimports.interop.runtime.ordering import after_copy, before_copy, before_use
@@ -39,6 +40,13 @@ def in_order(storage: Storage, stream: object) -> cython.bint:
 
 
 @cython.cfunc
+def repays_queue(copy: cython.pointer[Copy], cast: object) -> cython.bint:
+    """A tiny copy is over before it would be queued, and a large one is shared out anyway."""
+    size: int64_t = count_of(copy) * (copy.run or 4)
+    return 8 << 10 <= size <= 4 << 20 and (cast is None or not cast.checked)
+
+
+@cython.cfunc
 def move(
     copy: cython.pointer[Copy],
     cast: object,
@@ -49,9 +57,12 @@ def move(
 ) -> cython.bint:
     """Copy on `stream`, which is on dst's GPU, or else on src's. True if a checked cast saturated.
 
-    With `batches`, GPU work only joins its stream's batch, until `flush`.
+    With `batches`, the copy may only join its stream's batch, or the host's queue, until `flush`.
     """
     if dst.ready is None and src.ready is None:
+        if batches is not None and repays_queue(copy, cast):
+            queue: Queue = batches.get(None) or batches.setdefault(None, Queue())
+            return queue.add(copy, cast, (dst, src))
         return copy_on_host(copy) if cast is None else cast_on_host(copy, cast)
     if (
         dst.ready is not None
@@ -128,6 +139,9 @@ def add_to_batch(
 
 @cython.cfunc
 def flush(batches: dict | None) -> cython.int:
+    queue: Queue = batches.pop(None, None)
+    if queue is not None:
+        queue.run()
     batch: Batch
     for stream, batch in batches.items():
         before_copy(stream, batch.unordered)

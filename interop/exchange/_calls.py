@@ -21,7 +21,7 @@ from cython.cimports.interop.exchange._containers import (
 )
 from cython.cimports.interop.exchange._decision import COPY, Step, decide, new_step, plan_of, read
 from cython.cimports.interop.exchange._execution import carry_out, finish, rehearse
-from cython.cimports.interop.exchange._options import Options, options_of
+from cython.cimports.interop.exchange._options import Options, options_of, parse
 from cython.cimports.interop.views._view import NO_CHANNEL, View
 from cython.cimports.interop.views.abi import PyGC_Disable, PyGC_Enable
 
@@ -37,7 +37,7 @@ from interop.frameworks import registry
 def compacting(order: object, stream: object, detach: object) -> Options:
     if order is None:
         raise ArgumentError("order=None is not an order to compact into; use 'C' or 'F'")
-    options: Options = options_of({"order": order, "stream": stream, "detach": detach})
+    options: Options = parse({"order": order, "stream": stream, "detach": detach})
     options.canonical = True
     return options
 

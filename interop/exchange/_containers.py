@@ -107,7 +107,7 @@ def key_of(step: Step) -> tuple:
 
 @cython.cfunc
 def run_all(tree: object, steps: list) -> list:
-    """The GPU work of all the steps goes out together."""
+    """The copies of all the steps go out together."""
     batches: dict = {}
     step: Step
     index: cython.Py_ssize_t = 0

@@ -291,11 +291,11 @@ def cast_element(step: Step) -> Element:
     """What the options cast the tensor to, or None if they leave its values alone."""
     options: Options = step.options
     source: Element = step.source.element
-    if options.element is not None and options.scale is None and options.shift is None:
-        if options.element is source:
+    if options.element is not None:
+        if options.element is source and options.scale is None and options.shift is None:
             return None
-        if source in options.element.casts:  # such a cast has been made, so it is a sound one
-            return options.element
+        if options.element is not source and source in options.element.casts:
+            return options.element  # such a cast has been made, so it is a sound one
     dtype = casting.result_dtype(source.dtype, options.dtype, options.scale, options.shift)
     return None if dtype is None else element_of(dtype)
 

@@ -86,7 +86,7 @@ def note_use(step: Step, stream: object) -> cython.int:
 
 @cython.cfunc
 def carry_out(step: Step, batches: dict | None) -> cython.int:
-    """With `batches`, GPU work is only gathered there, and must be flushed before `finish`."""
+    """With `batches`, copies may only be gathered there, and must be flushed before `finish`."""
     if step.action == SHARE:
         share(step, stream_for(step, step.source.storage.ready))
     elif step.action == COPY:

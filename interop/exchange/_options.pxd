@@ -32,4 +32,5 @@ cdef class Options:
     cdef bint asks_nothing  # any tensor of the target's own will do
 
 cdef Options options_of(dict given)
+cdef Options parse(dict given)
 cdef Options changed(Options options, dict changes)

@@ -35,24 +35,33 @@ class Options:
     """Its fields are in the .pxd."""
 
 
-last_name = cython.declare(object, None)
-last_value = cython.declare(object, None)
+# Such values mean the same whenever they are read, unless they name the current GPU or stream.
+FIXED = cython.declare(frozenset, frozenset({bool, int, float, str, type(None)}))
+last_given = cython.declare(list, [])  # names and values in turn
 last_options = cython.declare(Options, None)
 
 
 @cython.cfunc
 def options_of(given: dict) -> Options:
     """From the keywords of `to`, which its docstring describes. None is each one's default."""
-    global last_name, last_value, last_options
-    if len(given) != 1:
-        return parse(given)
-    for name, value in given.items():  # a loop passes the same one again
-        if name is last_name and value is last_value:
+    global last_given, last_options
+    place: cython.Py_ssize_t = 0
+    if last_options is not None and len(last_given) == 2 * len(given):
+        for name, value in given.items():  # a loop passes the same ones again
+            if name is not last_given[place] or value is not last_given[place + 1]:
+                break
+            place += 2
+        else:
             return last_options
-        options: Options = parse(given)
-        if type(value) is bool or options.element is not None:
-            last_name, last_value, last_options = name, value, options
-        return options
+    options: Options = parse(given)
+    flat: list = []
+    for name, value in given.items():
+        if type(value) not in FIXED and not (name == "dtype" and options.element is not None):
+            return options
+        flat += (name, value)
+    if options.device_type != CUDA and options.stream is None:
+        last_given, last_options, options.given = flat, options, dict(given)
+    return options
 
 
 @cython.cfunc

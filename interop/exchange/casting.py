@@ -1,6 +1,7 @@
 # cython: annotation_typing=False
 """What `dtype`, `scale` and `shift` mean for each tensor of a call."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from interop.sharded.split import Block
 
 Choice = DType | dict[str, DType]  # one dtype, or one for each dtype name or kind
 Operand = NDArray[np.float64] | None
+Scaled = tuple[Cast, int | None, tuple[int, int] | None]
 
 _KINDS = {"floating": "floating", "float": "floating", "complex": "complex"}
 _KINDS |= {"integer": "integer", "integral": "integer", "int": "integer"}
@@ -115,19 +117,29 @@ def check_cast(source: DType, result: DType) -> None:
         )
 
 
-def scaled(
-    cast: Cast, shape: tuple[int, ...], scale: Operand, shift: Operand
-) -> list[tuple[Cast, int | None, tuple[int, int] | None]]:
+def scaled(cast: Cast, shape: tuple[int, ...], scale: Operand, shift: Operand) -> list[Scaled]:
     """The casts that apply the operands, each with its channel axis and the slice that it is for.
 
     There is one, for the whole tensor, unless the two operands vary along different axes. Axes
     count from the end, as in broadcasting.
     """
+    axes = _axis("scale", scale, shape), _axis("shift", shift, shape)
+    scales = None if scale is None else scale.tobytes()
+    return _scaled(cast, scales, None if shift is None else shift.tobytes(), *axes)
+
+
+@functools.lru_cache(16)  # a loop, or a container, asks for the same ones again
+def _scaled(
+    cast: Cast,
+    scale: bytes | None,
+    shift: bytes | None,
+    scale_axis: int | None,
+    shift_axis: int | None,
+) -> list[Scaled]:
     dtype = arithmetic(cast.source, cast.result).name
-    scale_axis, shift_axis = _axis("scale", scale, shape), _axis("shift", shift, shape)
     with np.errstate(over="ignore"):
-        scales = None if scale is None else scale.astype(dtype).tobytes()
-        shifts = None if shift is None else shift.astype(dtype).ravel()
+        scales = None if scale is None else np.frombuffer(scale).astype(dtype).tobytes()
+        shifts = None if shift is None else np.frombuffer(shift).astype(dtype)
     if shifts is None or shift_axis is None or scale_axis in (None, shift_axis):
         whole = cast._replace(scale=scales, shift=None if shifts is None else shifts.tobytes())
         return [(whole, scale_axis or shift_axis, None)]
@@ -160,7 +172,8 @@ def keeps_sums(source: DType, result: DType, scale: Operand, shift: Operand) -> 
 def _axis(name: str, operand: Operand, shape: tuple[int, ...]) -> int | None:
     if operand is None or operand.size == 1:
         return None
-    varying = [axis for axis in range(-operand.ndim, 0) if operand.shape[axis] != 1]
+    sizes = operand.shape
+    varying = [axis for axis in range(-len(sizes), 0) if sizes[axis] != 1]
     axis = varying[0]
     if len(varying) > 1:
         raise ArgumentError(

@@ -24,4 +24,4 @@ cdef struct CastJob:
     Findings found
     int64_t saturated
 
-cdef int64_t plan_boxes(CastJob* job, Copy* copy) noexcept
+cdef int64_t plan_boxes(CastJob* job, Copy* copy) noexcept nogil

@@ -30,6 +30,7 @@ FAR = cython.declare(int64_t, 2**62)  # beyond any stride
 
 
 @cython.cfunc
+@cython.nogil
 @cython.exceptval(check=False)
 def plan_boxes(job: cython.pointer[CastJob], copy: cython.pointer[Copy]) -> int64_t:
     """Returns the number of boxes. The narrower of the two tensors is the cheaper to rearrange."""
@@ -143,6 +144,7 @@ def extent_within(size: int64_t, most: int64_t) -> int64_t:
 
 
 @cython.cfunc
+@cython.nogil
 @cython.exceptval(check=False)
 def plan_gather(job: cython.pointer[CastJob]) -> cython.void:
     """Plan the plain copy of the first box, which serves for every box."""

@@ -8,11 +8,13 @@ from cython.cimports.interop.copying._axes import (
     Axis,
     Copy,
     add_axis,
+    count_of,
     merge_axes,
     read_copy,
     start_copy,
 )
 from cython.cimports.interop.copying.host._boxes import CastJob, plan_boxes
+from cython.cimports.interop.copying.host._cast import Conversion
 from cython.cimports.interop.copying.host._executor import is_small, plan_copy, row_converter
 from cython.cimports.interop.copying.host._kernels import copy_nested
 from cython.cimports.interop.copying.host._plan import ceiling
@@ -244,29 +246,45 @@ def are_finite(floats: bytes) -> cython.bint:
 
 
 @cython.cfunc
-def cast_on_host(copy: cython.pointer[Copy], cast: object) -> cython.bint:
-    _, _, _, _, _, scale, shift, checked = cython.cast(tuple, cast)
-    job = cython.declare(CastJob)
-    job.recipe, job.convert_rows, job.saturated = recipe_for(cast), row_converter(), False
-    width: int64_t = job.recipe.operand_bytes
-    job.elements, job.channel = 1, copy.channel if width else 0
+def read_cast(copy: cython.pointer[Copy], cast: object) -> Conversion:
+    """It points into `cast`."""
+    _, _, _, _, _, scale, shift, _ = cython.cast(tuple, cast)
+    read = cython.declare(Conversion)
+    read.recipe, read.convert_rows = recipe_for(cast), row_converter()
+    width: int64_t = read.recipe.operand_bytes
     channels: int64_t = 1
     index: cython.int
-    for index in range(copy.rank):
-        job.elements *= copy.axes[index].size
-        if copy.axes[index].dst == job.channel:
-            channels = copy.axes[index].size
     if width:
+        for index in range(copy.rank):
+            if copy.axes[index].dst == copy.channel:
+                channels = copy.axes[index].size
         scale = NO_SCALE[width] if scale is None else scale
         shift = NO_SHIFT[width] if shift is None else shift
-        read_operand(cython.address(job.scale), scale, width, channels)
-        read_operand(cython.address(job.shift), shift, width, channels)
-    job.scales_bytes = job.recipe.is_image and are_finite(scale) and are_finite(shift)
+        read_operand(cython.address(read.scale), scale, width, channels)
+        read_operand(cython.address(read.shift), shift, width, channels)
+    read.scales_bytes = read.recipe.is_image and are_finite(scale) and are_finite(shift)
+    return read
 
-    boxes: int64_t = plan_boxes(cython.address(job), copy)
-    nbytes: int64_t = job.elements * max(job.recipe.source_bytes, job.recipe.result_bytes)
-    run_task(Task(cast_boxes, cython.address(job), boxes, nbytes))
-    return job.saturated and checked
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def plan_cast(
+    copy: cython.pointer[Copy], read: cython.pointer[Conversion], job: cython.pointer[CastJob]
+) -> Task:
+    job.recipe, job.convert_rows, job.saturated = read.recipe, read.convert_rows, False
+    job.scale, job.shift, job.scales_bytes = read.scale, read.shift, read.scales_bytes
+    job.elements, job.channel = count_of(copy), copy.channel if job.recipe.operand_bytes else 0
+    width: int64_t = max(job.recipe.source_bytes, job.recipe.result_bytes)
+    return Task(cast_boxes, job, plan_boxes(job, copy), job.elements * width)
+
+
+@cython.cfunc
+def cast_on_host(copy: cython.pointer[Copy], cast: object) -> cython.bint:
+    read: Conversion = read_cast(copy, cast)
+    job = cython.declare(CastJob)
+    run_task(plan_cast(copy, cython.address(read), cython.address(job)))
+    return job.saturated and cast.checked
 
 
 def run(dst: int, src: int, axes, channel: int, cast) -> bool:

@@ -4,7 +4,7 @@ import importlib
 import platform
 
 import cython
-from cython.cimports.interop.copying._axes import Copy, read_copy
+from cython.cimports.interop.copying._axes import Copy, count_of, read_copy
 from cython.cimports.interop.copying.host._kernels import copy_nested
 from cython.cimports.interop.copying.host._plan import choose_kernel, plan_job
 from cython.cimports.interop.copying.host._tiles import copy_tiles
@@ -79,10 +79,7 @@ def row_converter() -> ConvertRows:
 
 @cython.cfunc
 def copy_on_host(copy: cython.pointer[Copy]) -> cython.int:
-    nbytes: int64_t = copy.run
-    axis: cython.int
-    for axis in range(copy.rank):
-        nbytes *= copy.axes[axis].size
+    nbytes: int64_t = copy.run * count_of(copy)
     if is_small(nbytes, copy.run):
         copy_nested(copy.dst, copy.src, copy.axes, copy.rank, copy.run)
         return 0

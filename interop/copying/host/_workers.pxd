@@ -23,6 +23,7 @@ cdef extern from "<pthread.h>" nogil:
 
 cdef enum:
     MAX_THREADS = 64
+    BYTES_PER_THREAD = 262144
 
 cdef struct Task:  # tiles that can be done in any order
     void (*run)(void* job, Scratch* scratch, int64_t first, int64_t stop) noexcept nogil

@@ -8,6 +8,7 @@ import os
 
 import cython
 from cython.cimports.interop.copying.host._workers import (
+    BYTES_PER_THREAD,
     Pool,
     Task,
     pthread_cond_init,
@@ -29,7 +30,6 @@ from interop.copying.host import threads
 
 # How often a helper looks for another task before it sleeps: some tens of microseconds.
 SPINS = cython.declare(cython.int, 200)
-BYTES_PER_THREAD = cython.declare(int64_t, 256 << 10)
 BATCH_BYTES = cython.declare(int64_t, 256 << 10)
 RELEASE_GIL_BYTES = cython.declare(int64_t, 64 << 10)  # for less, it is cheaper to keep it
 
