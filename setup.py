@@ -20,7 +20,12 @@ KERNELS = "interop.copying.host._kernels"
 KERNELS_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 ELEMENTS = "interop.copying.host._elements"
 # Its loops must be vectorised, and must round a product before they add to it.
-ELEMENTS_FLAGS = ["-fno-trapping-math", "-ffp-contract=off", "-funroll-loops", "--param=max-unroll-times=4"]
+ELEMENTS_FLAGS = [
+    "-fno-trapping-math",
+    "-ffp-contract=off",
+    "-funroll-loops",
+    "--param=max-unroll-times=4",
+]
 WIDER_BUILDS = {KERNELS: KERNELS_FLAGS, ELEMENTS: ELEMENTS_FLAGS}  # built again at each level
 LEVEL_FLAGS = {
     "avx2": ["-DVECTOR=32", "-mavx2", "-mf16c"],

@@ -218,3 +218,33 @@ def test_copy_into_takes_a_numpy_scalar_in_a_container():
     state = {"step": np.array(0), "rate": np.float32(1)}
     interop.copy_into(state, {"step": state["step"] + 1, "rate": np.float32(2)})
     assert state == {"step": 1, "rate": 1}
+
+
+def test_a_container_of_middling_tensors_of_every_kind():
+    rng = np.random.default_rng(5)
+    kinds = ["f8", ">f4", "i8", "u1", "?", "c8"]
+    layouts = [lambda x: x.T, lambda x: x[::-1, ::2], lambda x: x[:1].repeat(70, 0), lambda x: x]
+    tensors = [
+        layouts[index % 4](rng.uniform(0, 9, rng.integers(40, 300, 2)).astype(kinds[index % 6]))
+        for index in range(200)
+    ]
+    results = interop.to(tensors, "numpy", dtype={"floating": "float16"}, copy=True, order="C")
+    filled = [np.empty_like(result, order="F") for result in results]
+    interop.copy_into(filled, tensors, cast=True)
+    for tensor, result, other in zip(tensors, results, filled, strict=True):
+        expected = tensor.astype("float16") if tensor.dtype.kind == "f" else tensor
+        np.testing.assert_array_equal(result, expected, strict=True)
+        np.testing.assert_array_equal(other, expected, strict=True)
+
+
+def test_options_that_change_in_place_are_read_again():
+    x, scale, dtype, order = np.ones((2, 3), "f4"), np.float32([1, 2, 3]), {"float": "f2"}, [0, 1]
+    for _ in range(2):
+        scale += 1
+        assert interop.to(x, "numpy", scale=scale).tolist() == [scale.tolist()] * 2
+    for name in ("float16", "float64"):
+        dtype["float"] = name
+        assert interop.to(x, "numpy", dtype=dtype).dtype == name
+    for is_fortran in (True, False):
+        order.reverse()
+        assert interop.to(x, "numpy", order=order).flags.f_contiguous == is_fortran

@@ -130,3 +130,13 @@ def test_labels_are_never_treated_as_their_images_are(options, label):
 def test_a_scale_that_reaches_nothing_is_an_error(call, frames):
     with pytest.raises(interop.ArgumentError, match="names none of uint8"):
         call(frames, "torch", dtype={"floating": "float16"}, scale=1 / 255)
+
+
+@pytest.mark.parametrize(("count", "side"), [(1, 70), (3, 500), (64, 60), (150, 71)])
+def test_frames_that_threads_share_out(count, side):
+    frames = np.random.default_rng(count).integers(0, 256, (count, side, side + 3, 3), np.uint8)
+    planes = [frame.transpose(2, 0, 1)[::-1] for frame in frames]
+    scale, shift = SCALE[:, None, None], SHIFT[:, None, None]
+    assert_array_equal(interop.stack(planes, "numpy"), np.stack(planes), strict=True)
+    batch = interop.stack(planes, "torch", dtype="float32", scale=scale, shift=shift)
+    assert_array_equal(batch, np.stack(planes) * scale + shift, strict=True)

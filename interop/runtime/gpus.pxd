@@ -4,7 +4,7 @@ from interop.runtime.stream cimport Stream, stream_on
 
 @cython.final
 cdef class Gpu:
-    cdef readonly object runtime, device, context
+    cdef readonly object runtime, device, context, process
     cdef readonly list spare_events
     cdef dict _kernels
     cdef tuple _last_kernel

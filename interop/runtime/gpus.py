@@ -84,6 +84,7 @@ class Gpu:
 
     def __init__(self, cuda: Runtime, device: int) -> None:
         self.runtime, self.device, self.context = cuda, device, cuda.primary_context(device)
+        self.process = os.getpid()
         self.spare_events: list[int] = []
         self._joining: int | None = None  # a spare event, which is quicker to take from here
         self._kernels: dict[tuple[str, ...], Any] = {}  # bounded by the kernel family
@@ -176,4 +177,5 @@ def numbered(device: int) -> Gpu:
 
 
 def started() -> list[Gpu]:
-    return list(_started.values())
+    """By this process. A forked child cannot use its parent's."""
+    return [gpu for gpu in tuple(_started.values()) if gpu.process == os.getpid()]

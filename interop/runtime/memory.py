@@ -78,9 +78,9 @@ def release_memory() -> bool:
     True if any was held for their work.
     """
     found = holds.release_all()
-    for ring in _rings:
-        ring.empty()
     for gpu in gpus.started():
+        for ring in _rings:
+            ring.empty()
         gpu.call(gpu.runtime.free_cached, ())
     _host_memory.release_kept_blocks()
     for empty in caches:

@@ -23,10 +23,10 @@ class GpuMapping:
 
     def __init__(self, device: int, address: int, nbytes: int) -> None:
         self.device, self.address, self.nbytes = Device(CUDA, device), address, nbytes
-        self._gpu, self._maker = gpus.numbered(device), os.getpid()
+        self._gpu = gpus.numbered(device)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if is_finalizing() or self._maker != os.getpid():
+        if is_finalizing() or self._gpu.process != os.getpid():
             return  # a forked child cannot call CUDA
         with contextlib.suppress(RuntimeError):  # a failed GPU tells its own user
             self._gpu.call(self._gpu.runtime.unmap, (self.address, self.nbytes))

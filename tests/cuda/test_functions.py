@@ -135,6 +135,16 @@ def test_an_eager_call_is_in_order_with_both_streams(rig, caller, source, kind):
             del junk
 
 
+def test_a_cupy_function_runs_on_its_tensors_gpu(simulated):
+    current = []
+    wrapped = interop.function(
+        lambda x: current.append(simulated.gpu.current_device()) or x, "cupy"
+    )
+    result = wrapped(simulated.torch.late(VALUES, device=1))
+    assert (current, simulated.gpu.current_device(), result.device) == ([1], 0, 1)
+    np.testing.assert_array_equal(simulated.torch.read_late(result)(), VALUES)
+
+
 def twice_and_one(x):
     return x * 2 + 1
 

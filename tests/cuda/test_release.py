@@ -1,6 +1,7 @@
 """Lent memory goes back to its pool with no stall, and with no further call of ours."""
 
 import gc
+import os
 import threading
 import time
 
@@ -245,3 +246,32 @@ def test_every_wait_of_an_exchange_is_needed(simulated, producer, consumer, copy
     assert waits >= 1
     for lost in range(1, waits + 1):
         assert not (is_right(lost, "read") and is_right(lost, "drop")), f"wait {lost} of {waits}"
+
+
+def test_a_forked_child_that_releases_memory_makes_no_cuda_call(simulated, monkeypatch):
+    interop.to(np.ones((400, 400)).T, "cupy", order="C")  # leaves a pinned buffer, and its event
+    simulated.gpu.counts.clear()
+    with monkeypatch.context() as child:
+        child.setattr(os, "getpid", lambda: -1)
+        interop.release_memory()
+    assert not simulated.gpu.counts
+    interop.release_memory()
+    assert simulated.gpu.counts["synchronisation"] == simulated.gpu.counts["emptied"] == 1
+
+
+def test_the_watcher_does_not_doze_over_much_memory(simulated, monkeypatch):
+    def drop_16_mib():
+        with simulated.torch.on(simulated.stream("user")):
+            for _ in range(16):
+                interop.to(simulated.cupy.late(np.ones(1 << 20, np.uint8)), simulated.torch.target)
+
+    with monkeypatch.context() as sleepy:
+        sleepy.setattr(holds, "_DOZE_SECONDS", 3600)
+        drop_16_mib()
+        deadline = time.monotonic() + 60
+        while simulated.gpu.live >= 16 << 20 and time.monotonic() < deadline:
+            simulated.finish()
+            time.sleep(0.001)
+        live = simulated.gpu.live
+    drop_16_mib()  # ends a doze that began meanwhile
+    assert live < 16 << 20

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from interop.errors import UnsupportedError
-from interop.exchange._calls import stack, to
+from interop.exchange._calls import stack, to, view
 from interop.frameworks import registry
 from interop.functions import outlines
 from interop.functions.signature import Signature, Spec, Specs, spec_of
 from interop.functions.turns import turn
+from interop.runtime import cuda
 
 Flat = Callable[..., Sequence[Any]]
 Places = tuple[int, ...]
@@ -118,9 +119,12 @@ class Op:
         return to(x, self._source, copy=True, detach=True)
 
     def _evaluate(self, tensors: list[Any]) -> Sequence[Any]:
-        return [
-            np.asarray(y) if isinstance(y, int | float | complex) else y for y in self.fn(*tensors)
-        ]
+        if tensors and self.signature.definition.source.needs.host_align is None:
+            # CuPy works on the current GPU, wherever its arrays are.
+            results = cuda.on_device(view(tensors[0]).device.id, self.fn, *tensors)
+        else:
+            results = self.fn(*tensors)
+        return [np.asarray(y) if isinstance(y, int | float | complex) else y for y in results]
 
     def results(self, inputs: Specs, device: str) -> Specs:
         """The shapes and dtypes that it would return, without running it."""
