@@ -1,6 +1,7 @@
 """`dtype`, `scale`, `shift`, `order`, `strict` and tensors as targets, through the public calls."""
 
 import itertools
+import tracemalloc
 from collections import OrderedDict, UserDict
 
 import jax
@@ -248,3 +249,15 @@ def test_options_that_change_in_place_are_read_again():
     for is_fortran in (True, False):
         order.reverse()
         assert interop.to(x, "numpy", order=order).flags.f_contiguous == is_fortran
+
+
+def test_a_long_scale_is_not_kept():
+    x = np.ones(100_000, "f4")
+    tracemalloc.start()
+    try:
+        for step in range(4):
+            assert interop.to(x, "numpy", scale=x + step)[-1] == 1 + step
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert kept < 2 * x.nbytes  # the last cast's own

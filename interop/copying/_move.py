@@ -42,8 +42,15 @@ def in_order(storage: Storage, stream: object) -> cython.bint:
 @cython.cfunc
 def repays_queue(copy: cython.pointer[Copy], cast: object) -> cython.bint:
     """A tiny copy is over before it would be queued, and a large one is shared out anyway."""
-    size: int64_t = count_of(copy) * (copy.run or 4)
-    return 8 << 10 <= size <= 4 << 20 and (cast is None or not cast.checked)
+    if not 8 << 10 <= count_of(copy) * (copy.run or 4) <= 4 << 20:
+        return False
+    if cast is not None and cast.checked:
+        return False
+    row: int64_t = copy.run or cast.result.bits // 8
+    axis: cython.int
+    for axis in range(copy.rank):
+        row *= copy.axes[axis].size if copy.axes[axis].dst == row else 1
+    return row >= 256  # or else threads would take turns at the same cache lines
 
 
 @cython.cfunc

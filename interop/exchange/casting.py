@@ -20,6 +20,7 @@ Scaled = tuple[Cast, int | None, tuple[int, int] | None]
 
 _KINDS = {"floating": "floating", "float": "floating", "complex": "complex"}
 _KINDS |= {"integer": "integer", "integral": "integer", "int": "integer"}
+_MOST_REMEMBERED = 4096  # bytes of a scale and a shift
 _CHOOSE = (
     "give one number for each channel, or scale only some leaves, as dtype={'uint8': 'f4'} does"
 )
@@ -125,10 +126,11 @@ def scaled(cast: Cast, shape: tuple[int, ...], scale: Operand, shift: Operand) -
     """
     axes = _axis("scale", scale, shape), _axis("shift", shift, shape)
     scales = None if scale is None else scale.tobytes()
-    return _scaled(cast, scales, None if shift is None else shift.tobytes(), *axes)
+    shifts = None if shift is None else shift.tobytes()
+    is_short = len(scales or b"") + len(shifts or b"") <= _MOST_REMEMBERED
+    return (_remembered if is_short else _scaled)(cast, scales, shifts, *axes)
 
 
-@functools.lru_cache(16)  # a loop, or a container, asks for the same ones again
 def _scaled(
     cast: Cast,
     scale: bytes | None,
@@ -148,6 +150,9 @@ def _scaled(
         (cast._replace(scale=scales, shift=each.tobytes()), within, (shift_axis, index))
         for index, each in enumerate(shifts)
     ]
+
+
+_remembered = functools.lru_cache(16)(_scaled)  # a loop, or a container, asks for the same again
 
 
 def part_of(

@@ -136,19 +136,20 @@ def hand_back(home: Stream, borrowers: list[Stream | None]) -> bool:
 
     False if one of them is unknown, captures, or is no longer good.
     """
-    gpu, handle, previous = gpus.numbered(home.device), home.current_handle(), None
     try:
+        gpu, handle = gpus.numbered(home.device), home.current_handle()
         previous = gpu.enter()
-        for borrower in borrowers:
-            if borrower is None or gpu.is_capturing(handle):
-                return False
-            if gpu.is_capturing(sooner := borrower.current_handle()):
-                return False
-            gpu.join(handle, sooner)
+        try:
+            for borrower in borrowers:
+                if borrower is None or gpu.is_capturing(handle):
+                    return False
+                if gpu.is_capturing(sooner := borrower.current_handle()):
+                    return False
+                gpu.join(handle, sooner)
+        finally:
+            gpu.leave(previous)
     except RuntimeError:
         return False
-    finally:
-        gpu.leave(previous)
     return True
 
 

@@ -126,12 +126,14 @@ class Gpu:
         event, self._joining = self._joining, None
         if event is None:
             event = self.take_event()
-        self.record(event, earlier)
-        self.wait(stream, event)
-        if self._joining is None:
-            self._joining = event
-        else:
-            self.spare_events.append(event)
+        try:
+            self.record(event, earlier)
+            self.wait(stream, event)
+        finally:
+            if self._joining is None:
+                self._joining = event
+            else:
+                self.spare_events.append(event)
 
     def launch(
         self, options: tuple[str, ...], blocks: int, threads: int, arguments: int, stream: int

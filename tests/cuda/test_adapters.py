@@ -5,12 +5,14 @@ import weakref
 from types import SimpleNamespace
 
 import jax
+import jaxlib
 import numpy as np
 import pytest
 import torch
 
 import interop
 from interop.frameworks.jax import devices as jax_devices
+from interop.frameworks.jax._arrays import private_dlpack
 from interop.frameworks.torch import cuda as torch_cuda
 from interop.runtime import cupy_runtime, gpus
 from interop.runtime.interface import Runtime
@@ -118,6 +120,19 @@ def test_torchs_generic_stream_is_a_stream(monkeypatch):
     monkeypatch.setattr(torch.cuda, "Stream", cuda_stream)
     handle, keeper = read_stream(torch.Stream(stream_id=3, device_index=1, device_type=1))
     assert (handle, keeper.device_index) == (0x7003, 1)
+
+
+@pytest.mark.parametrize("has_cpu", [False, True])
+def test_jaxlibs_own_calls_are_found_inside_jit_on_any_backend(monkeypatch, has_cpu):
+    def lacking(*device):
+        raise interop.UnsupportedError("JAX has no cpu:0")
+
+    if not has_cpu:
+        monkeypatch.setattr(jax_devices, "jax_device", lacking)
+    found = []
+    with jax.set_mesh(jax.make_mesh((3,), ("x",), devices=jax.devices("cpu"))):
+        jax.jit(lambda: found.append(private_dlpack.__wrapped__()))()
+    assert found == [jaxlib._jax]
 
 
 @pytest.mark.parametrize("traced", [False, True])

@@ -177,6 +177,15 @@ def test_jaxs_compute_stream_is_known():
     assert compute_stream(0).handle > 2
 
 
+def test_jax_with_no_cpu_backend():
+    run_script(
+        "import jax\n"
+        "array = interop.to(cupy.arange(6, dtype='float32'), 'jax')\n"
+        "assert interop.to(array * 2, 'cupy').sum() == 30",
+        JAX_PLATFORMS="cuda",
+    )
+
+
 def test_torchs_generic_stream_is_a_stream():
     stream = torch.Stream("cuda")
     view = interop.view(torch.ones(3, device="cuda"), stream=stream)

@@ -249,7 +249,7 @@ def test_every_wait_of_an_exchange_is_needed(simulated, producer, consumer, copy
 
 
 def test_a_forked_child_that_releases_memory_makes_no_cuda_call(simulated, monkeypatch):
-    interop.to(np.ones((400, 400)).T, "cupy", order="C")  # leaves a pinned buffer, and its event
+    interop.to(np.ones((200, 200)).T, "cupy", order="C")  # leaves a pinned buffer, and its event
     simulated.gpu.counts.clear()
     with monkeypatch.context() as child:
         child.setattr(os, "getpid", lambda: -1)

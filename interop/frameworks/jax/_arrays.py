@@ -152,13 +152,16 @@ def keeps_wide():
 @functools.cache
 def private_dlpack():
     """jaxlib's own export and import, five times as fast, if a round trip through them works."""
+    try:
+        device = devices.jax_device(*HOST)
+    except UnsupportedError:  # as with JAX_PLATFORMS=cuda
+        device = jax.local_devices()[0]
     with contextlib.suppress(AttributeError, RuntimeError, TypeError, ValueError):
-        private = jaxlib._jax
-        host = devices.jax_device(*HOST)
-        values = np.arange(6, dtype=np.float32).reshape(2, 3)
-        capsule = View.from_address(values.ctypes.data, (2, 3), "float32", owner=values).capsule()
-        array = private.dlpack_managed_tensor_to_buffer(capsule, host, None, None)
-        back = import_ready(private.buffer_to_dlpack_managed_tensor(array), None, None)
-        if np.asarray(array).tolist() == np.asarray(back).tolist() == values.tolist():
-            return private
+        private, values = jaxlib._jax, np.arange(6, dtype=np.float32).reshape(2, 3)
+        with jax.ensure_compile_time_eval():
+            array = jax.device_put(values, device).block_until_ready()
+            capsule = private.buffer_to_dlpack_managed_tensor(array)
+            back = private.dlpack_managed_tensor_to_buffer(capsule, device, None, None)
+            if jax.device_get(back).tolist() == values.tolist():
+                return private
     return None
