@@ -16,13 +16,13 @@ from ..trials import Entries, Entry, Selection, Trial
 from .small import LEAVES, TRANSPOSE, draw_images, draw_leaves
 
 _DENSE = dense("dense", "float32", TRANSPOSE.shape)
-# What a job asks of the real frameworks. All that JAX is asked goes to stand-ins. Python cannot
+# What a job asks of the real frameworks. JAX's calls all go to stand-ins. Python cannot
 # call torch's C table, so data_ptr stands for its export, and from_numpy for its import.
 _READ = {
     "torch": "x.data_ptr(), (s := x.untyped_storage()).nbytes(), s.data_ptr(), x.is_neg(), "
     "x.requires_grad",
     "cupy": "(p := x.data).ptr, p.device_id, (m := p.mem).ptr, m.size, x.shape, x.strides, x.dtype",
-    "jax": "None",
+    "jax": "x.sharding",
 }
 _ALLOCATED = {"torch": "x.data_ptr()", "cupy": "ndarray(shape, dtype, pointer, strides)"}
 _WRAP = {

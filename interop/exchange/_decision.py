@@ -101,7 +101,7 @@ Temporary = cython.declare(object, array_likes.Temporary)
 class Step:
     """One tensor's way through a call."""
 
-    def __call__(self, device: cython.int):
+    def __call__(self, device: cython.int, /):
         """The stream that a producer with no known stream must make wait."""
         self.told = self.work_stream(device, None)
         return self.told

@@ -106,7 +106,7 @@ def join(stream: Stream, earlier: Stream) -> None:
     """
     gpu = gpus.numbered(stream.device)
     later, sooner = stream.current_handle(), earlier.current_handle()
-    if stream.device != earlier.device:
+    if stream.device is not earlier.device and stream.device != earlier.device:
         if is_capturing(stream) == is_capturing(earlier):
             event = record(earlier)
             gpu.call(gpu.wait, (later, event.handle))

@@ -65,6 +65,7 @@ def unusable(capsule: object) -> object:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(8)
 @cython.cclass
 class Claim:
     """Keeps a producer's struct alive.

@@ -27,14 +27,18 @@ UnownedMemory = cython.declare(object, cupy.cuda.UnownedMemory)
 PooledMemory = cython.declare(object, cupy.cuda.memory.PooledMemory)
 plain_pool = cython.declare(object, None)  # CuPy's weak reference to it
 known = cython.declare(dict, {})  # elements, by CuPy's dtype
+last_dtype = cython.declare(object, None)
+last_element = cython.declare(Element, None)
 
 
 def read(x, work_stream):
+    global last_dtype, last_element
     data, dtype = x.data, x.dtype
     address, device, block = data.ptr, data.device_id, data.mem
-    element: Element = known.get(dtype)
-    if element is None:
-        element = known[dtype] = element_of(dtypes.from_numpy(dtype))
+    if dtype is not last_dtype:  # which is slow to hash
+        found = known.get(dtype) or known.setdefault(dtype, element_of(dtypes.from_numpy(dtype)))
+        last_dtype, last_element = dtype, found
+    element: Element = last_element
     view: View = described(x.shape, x.strides, element)
     view.data = cython.cast(cython.p_char, cython.cast(uintptr_t, address))
     view.flags = 0 if dtype is element.numpy_dtype or dtype.isnative else SWAPPED

@@ -29,6 +29,7 @@ class Place:
     device: object
     compute: Stream
     arrivals: dict  # the streams that JAX waits for, by handle
+    next_arrival: object
     export: object
     adopt: object
 
@@ -53,6 +54,7 @@ def place_at(kind: cython.int, index: cython.int) -> Place:
         place.adopt = private.dlpack_managed_tensor_to_buffer
         if kind != CPU:
             place.number, place.compute = index, devices.compute_stream(index)
+            place.next_arrival = device.get_stream_for_external_ready_events
         places[2 * index + (kind != CPU)] = place
     return place
 
@@ -70,9 +72,10 @@ def place_of(sharding: object) -> Place:
 
 def read(x, work_stream):
     try:
-        place: Place = None if x.is_deleted() else place_of(x.sharding)
+        place: Place = place_of(x.sharding)
         if place is not None:
             # Through a second array over the buffer, or x.delete() would abort the process.
+            # Asking for it raises if `x` has been deleted.
             shard = x.addressable_data(0)
             if place.number is None:
                 return import_ready(place.export(shard), None, None)
@@ -133,7 +136,7 @@ def adopt(view: View) -> object:
         return jnp.from_dlpack(view)
     if place.number is None:
         return place.adopt(view.legacy_capsule(None, None), place.device, None, None)
-    handle = place.device.get_stream_for_external_ready_events()
+    handle = place.next_arrival()
     arrival = place.arrivals.get(handle)
     if arrival is None:
         arrival = place.arrivals[handle] = stream_on(place.number, handle, place.device)

@@ -3,6 +3,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -38,14 +39,15 @@ def _start() -> Callable[[int], int]:
 _known: dict[int, tuple[Stream, torch.cuda.Stream | None]] = {}
 _last: tuple[Stream | None, torch.cuda.Stream | None] = (None, None)
 _raw_stream: Callable[[int], int] | None = None
+_record: Any = None
 _quick: tuple[Callable[[], int], new_tensors.Empty] | None = None
 _dtypes: dict[str, torch.dtype] = {}
 
 
 def _current(device: int) -> tuple[Stream, torch.cuda.Stream | None]:
-    global _raw_stream, _last
+    global _raw_stream, _record, _last
     if _raw_stream is None:
-        _raw_stream = _start()
+        _record, _raw_stream = torch.Tensor.record_stream, _start()
     handle = _raw_stream(device)
     key = handle or -device  # only the default stream's handle is the same on every device
     found = _known.get(key)
@@ -87,7 +89,7 @@ def record_stream(x: torch.Tensor, stream: Stream, /) -> bool:
     if last is not stream:
         _, own = _current(stream.device)
     if own is not None:
-        x.record_stream(own)
+        _record(x, own)
     return own is not None
 
 
