@@ -46,3 +46,4 @@ cdef Adapter unattached
 cdef Adapter origin_of(object x)
 cdef Adapter single_origin(object x)
 cdef Adapter goal_of(object target)
+cpdef classify(node)

@@ -16,6 +16,7 @@ from interop.views import protocols
 # Inside a container these are plain leaves, though some of them have buffers.
 PLAIN = cython.declare(tuple, (str, bytes, int, float, complex, type(None)))
 
+Scalar = cython.declare(object, np.generic)
 adapters = cython.declare(dict, {})
 origins = cython.declare(dict, {})  # by type; None for a container, or UNSETTLED
 goals = cython.declare(dict, {})
@@ -138,18 +139,19 @@ def goal_of(target: object) -> Adapter:
     return last_goal
 
 
+@cython.ccall
 def classify(node):
     """True for a tensor, False for a plain leaf, None for a container."""
     origin: Adapter = origin_of(node)
     if origin is None:
         return None
-    if origin is not unattached:
-        return True
-    if isinstance(node, np.generic):  # of numbers, those of ml_dtypes included
+    if origin is not unattached or type(node) in PLAIN:
+        return origin is not unattached
+    if isinstance(node, Scalar):  # of numbers, those of ml_dtypes included
         return node.dtype.name in dtypes.BY_NAME
     return not isinstance(node, PLAIN) and protocols.is_tensor(node)
 
 
 def classify_own(node):
     """The same, where each tensor stays in its framework: a NumPy scalar has none."""
-    return False if isinstance(node, np.generic) else classify(node)
+    return False if origin_of(node) is unattached and isinstance(node, Scalar) else classify(node)

@@ -34,7 +34,7 @@ from cython.cimports.libc.stdint import int64_t, uintptr_t
 from interop.errors import InteropError, ShardedError
 from interop.exchange import casting, reasons
 from interop.exchange._adapters import classify, classify_own
-from interop.exchange.trees import Tree
+from interop.exchange.trees import Tree, path_text
 from interop.layout import Layout
 from interop.runtime import memory, ordering
 from interop.sharded import routes
@@ -71,9 +71,9 @@ def copy_all(dst: object, src: object, options: Options, may_cast: cython.bint) 
     into, out_of = targets.places(True), sources.places(True)
     for path in into.keys() ^ out_of.keys():
         if path in into:
-            raise reasons.other_structure(path, "dst", "src")
+            raise reasons.other_structure(path_text(path), "dst", "src")
         if not isinstance(sources.tensors[out_of[path]], np.generic):  # which may be a plain leaf
-            raise reasons.other_structure(path, "src", "dst")
+            raise reasons.other_structure(path_text(path), "src", "dst")
     distinct: dict = {}
     for path, index in into.items():
         try:
@@ -84,7 +84,7 @@ def copy_all(dst: object, src: object, options: Options, may_cast: cython.bint) 
                 )
                 check_not_stretched(distinct[index, out_of[path]])
         except InteropError as error:
-            raise at_leaf(error, f"dst{path[1:]}") from error
+            raise at_leaf(error, f"dst{path_text(path)[1:]}") from error
     pairs: list = list(distinct.values())
     pair: Pair
     check_kinds([cython.cast(Pair, each).out_of for each in pairs], options)

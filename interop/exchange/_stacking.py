@@ -29,10 +29,10 @@ from cython.cimports.interop.views._view import UNVIEWABLE, View
 from interop.errors import ArgumentError, InteropError, TransformedError, UnsupportedError
 from interop.exchange import casting, reasons
 from interop.exchange._adapters import classify
-from interop.exchange.trees import Tree
+from interop.exchange.trees import Tree, path_text
 from interop.views.protocols import Handle
 
-NUMBERS = cython.declare(tuple, (bool, int, float, complex))
+NUMBERS = cython.declare(frozenset, frozenset({bool, int, float, complex}))
 
 
 @cython.final
@@ -57,8 +57,6 @@ def stack(samples: object, goal: Adapter, axis: object, options: Options) -> obj
     samples = list(samples)
     if not samples:
         raise ArgumentError("there is nothing to stack, and so no shape; pass at least one tensor")
-    if set(map(type, samples)).issubset(NUMBERS):
-        samples = list(np.array(samples))
     if origin_of(samples[0]) is not None:
         return run([decide_stack(samples, "", goal, axis, options)], options)[0]
 
@@ -66,22 +64,29 @@ def stack(samples: object, goal: Adapter, axis: object, options: Options) -> obj
     trees[0].untie(set(range(len(trees[0].tensors))))
     places = [tree.places(False) for tree in trees]
     for index, others in enumerate(places):
-        for path in others.keys() ^ places[0].keys():
+        for path in () if others.keys() == places[0].keys() else others.keys() ^ places[0].keys():
             names = [f"tensors[{index}]", "tensors[0]"]
-            raise reasons.other_structure(path, *(names if path in others else names[::-1]))
+            raise reasons.other_structure(
+                path_text(path), *(names if path in others else names[::-1])
+            )
     results: list = list(trees[0].tensors)
-    for path, index in places[0].items():
-        column = [tree.tensors[where[path]] for tree, where in zip(trees, places, strict=True)]
+    for place, index in places[0].items():
+        column = [tree.tensors[where[place]] for tree, where in zip(trees, places, strict=True)]
+        path = path_text(place)
         kinds = set(map(type, column))
-        if any(map(classify, column)):
+        is_private = "._" in path  # such as a state_dict's _metadata
+        if (kinds.issubset(NUMBERS) and not is_private) or any(map(classify, column)):
             results[index] = decide_stack(column, path[1:], goal, axis, options)
-        elif "._" in path or kinds == {type(None)}:
-            continue  # such as a state_dict's _metadata
-        elif kinds.issubset(NUMBERS):
-            results[index] = decide_stack(list(np.array(column)), path[1:], goal, axis, options)
-        else:
+        elif not is_private and kinds != {type(None)}:
             results[index] = column
     return trees[0].rebuild(run(results, options))
+
+
+@cython.cfunc
+def as_arrays(numbers: list) -> list:
+    """Of one dtype and no axes, which are read far quicker than NumPy's scalars."""
+    together = np.array(numbers)
+    return [together[index, ...] for index in range(len(numbers))]
 
 
 @cython.cfunc
@@ -92,9 +97,10 @@ def decide_stack(column: list, path: str, goal: Adapter, axis: object, options: 
     step: Step
     lead: Step = None  # the input whose device the batch stays on, if it can
     index: cython.Py_ssize_t = 0
+    given: list = as_arrays(column) if NUMBERS.issuperset(map(type, column)) else column
     try:
         for index in range(len(column)):
-            tensor = np.asarray(column[index]) if type(column[index]) in NUMBERS else column[index]
+            tensor = np.asarray(given[index]) if type(given[index]) in NUMBERS else given[index]
             if origin_of(tensor) is None:
                 raise ArgumentError("it is a container, and the first is not; give one structure")
             step = new_step(tensor, origin_of(tensor), goal, options)

@@ -50,20 +50,23 @@ def path_text(path: Path) -> str:
     return "x" + "".join(reversed(steps))
 
 
-@dataclasses.dataclass(slots=True)
 class _Branch:
     """A container, and those of its children that are tensors or have tensors in them."""
 
-    node: Any
-    path: Path
-    items: dict[Any, "int | _Branch"]
-    attributes: dict[str, "int | _Branch"]
-    #: A mapping that makes its items on demand, or keeps them out of reach.
-    lazy: bool = False
-    #: The items of a container that keeps them in its attributes.
-    shown: dict[Any, "int | _Branch"] | None = None
-    #: A container that its own library opened.
-    opened: pytrees.Opened | None = None
+    def __init__(
+        self,
+        node: Any,
+        path: Path,
+        items: dict[Any, "int | _Branch"],
+        attributes: dict[str, "int | _Branch"],
+        lazy: bool = False,
+        shown: dict[Any, "int | _Branch"] | None = None,
+        opened: pytrees.Opened | None = None,
+    ) -> None:
+        self.node, self.path, self.items, self.attributes = node, path, items, attributes
+        self.lazy = lazy  # a mapping that makes its items on demand, or keeps them out of reach
+        self.shown = shown  # the items of a container that keeps them in its attributes
+        self.opened = opened  # a container that its own library opened
 
 
 class Tree:
@@ -125,15 +128,15 @@ class Tree:
         self._top = spread(self._top, None)
         return originals
 
-    def places(self, as_shown: bool) -> dict[str, int]:
+    def places(self, as_shown: bool) -> dict[Path, int]:
         """The tensor at each path. `as_shown` goes by items, however they are kept."""
-        found: dict[str, int] = {}
+        found: dict[Path, int] = {}
         pending: list[tuple[int | _Branch, Path]] = [] if self._top is None else [(self._top, None)]
         if self._has_repeats and self._top is not None:
             _check_repeats(_count(self._top, set(range(len(self.tensors))), {}))
         for part, path in pending:
             if isinstance(part, int):
-                found[path_text(path)] = part
+                found[path] = part
                 continue
             items = part.shown if as_shown and part.shown else part.items
             pending += [(child, (path, key, False)) for key, child in items.items()]
@@ -151,7 +154,7 @@ class Tree:
             return known
         kind = self._classify(node)
         part: int | _Branch | None = None
-        if kind is False:
+        if kind is False and type(node) not in _ATOMS:
             self._refuse_hidden_tensors(node, path)
         if kind or (kind is False and self._every_leaf):
             part = len(self.tensors)
@@ -186,13 +189,17 @@ class Tree:
 
     def _visit_container(self, node: Any, path: Path) -> _Branch | None:
         kind: Any = type(node)
-        if kind is not dict and kind is not list and kind is not tuple:
-            if isinstance(node, Handle):
-                return self._visit_contents(node._open(), path)
-            if pytrees.is_group_type(kind):
-                return self._visit_opened(node, path, pytrees.open_group(node))
-            if not is_container_type(kind):
-                return self._visit_opened(node, path, pytrees.open_registered(node))
+        if kind is dict or kind is list or kind is tuple:
+            items = self._visit_children(
+                node.items() if kind is dict else enumerate(node), path, False
+            )
+            return _Branch(node, path, items, {}) if items else None
+        if isinstance(node, Handle):
+            return self._visit_contents(node._open(), path)
+        if pytrees.is_group_type(kind):
+            return self._visit_opened(node, path, pytrees.open_group(node))
+        if not is_container_type(kind):
+            return self._visit_opened(node, path, pytrees.open_registered(node))
         base = _base(node)
         # Such a container keeps its items in its attributes, if anywhere. They are visited as
         # items first, for the sake of their paths.
@@ -245,7 +252,9 @@ class Tree:
 
 
 def _base(node: Any) -> Any:
-    return next(base for base in _BASES if issubclass(type(node), base))
+    for base in _BASES:  # a generator would be slow
+        if issubclass(type(node), base):
+            return base
 
 
 def _items(node: Any, base: Any) -> Iterable[tuple[Any, Any]]:
@@ -255,7 +264,7 @@ def _items(node: Any, base: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _attributes(node: Any) -> dict[str, Any]:
-    if type(node) in (dict, list, tuple) or getattr(node, "__dict__", None) is node:
+    if getattr(node, "__dict__", None) is node:
         return {}
     found = dict(getattr(node, "__dict__", None) or ())
     for kind in type(node).__mro__:
@@ -338,9 +347,12 @@ def _from_items(node: Any, items: dict[Any, Any]) -> Any:
 
 def _clone(node: Any, path: Path, items: dict[Any, Any], attributes: dict[str, Any]) -> Any:
     """A shallow copy with some children replaced, made without running the class's own code."""
-    kind, base = type(node), _base(node)
+    kind = type(node)
     if kind is dict:
         return node | items
+    if kind is list or kind is tuple:
+        return kind([items.get(index, child) for index, child in enumerate(node)])
+    base = _base(node)
     children = [(key, items.get(key, child)) for key, child in _items(node, base)]
     values = [child for _, child in children]
     try:

@@ -86,9 +86,14 @@ def _one_level(node: Any) -> trees.Tree:
     return tree
 
 
+def _places(tree: trees.Tree) -> dict[str, int]:
+    """By text, in which the keys 1 and True differ."""
+    return {trees.path_text(path): index for path, index in tree.places(False).items()}
+
+
 def _opened(node: Any) -> tuple["_Shell", list[Any]]:
     tree = _one_level(node)
-    places = tree.places(False)
+    places = _places(tree)
     return _Shell(node, tree, places), [tree.tensors[index] for index in places.values()]
 
 
@@ -110,7 +115,7 @@ class _Shell:
         self._empty = _one_level(tree.rebuild([object() for _ in tree.tensors]))
 
     def around(self, children: list[Any]) -> Any:
-        places = self._empty.places(False)
+        places = _places(self._empty)
         by_index = {places[path]: child for path, child in zip(self.paths, children, strict=True)}
         return self._empty.rebuild([by_index[index] for index in range(len(by_index))])
 
