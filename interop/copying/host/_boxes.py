@@ -19,12 +19,15 @@ from cython.cimports.interop.copying.host.job import (
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import llabs
 
+from interop.copying.host.processor import cache_sizes
+
 LONG_ROW = cython.declare(int64_t, 32)  # elements; shorter rows go through a buffer
 MANY_ELEMENTS = cython.declare(int64_t, 4096)  # enough to repay the choice of an order
-# The least that a box takes side by side in the tensor that is rearranged.
-CROSS_BYTES = cython.declare(int64_t, 256)
-CROSS_ELEMENTS = cython.declare(int64_t, 128)
-NEARBY_BYTES = cython.declare(int64_t, 3 << 20)  # so near the cores that a narrow box wastes little
+# What a box takes side by side in the tensor that is rearranged; more of a source past the caches.
+CROSS_ELEMENTS = cython.declare(int64_t, 64)
+FAR_CROSS_BYTES = cython.declare(int64_t, 256)
+FAR_BYTES = cython.declare(int64_t, 8_000_000)
+LARGE_BOX = cython.declare(int64_t, min(BOX_BYTES, max(64 << 10, cache_sizes()[1] // 2)))
 NO_AXIS = cython.declare(cython.int, -1)
 FAR = cython.declare(int64_t, 2**62)  # beyond any stride
 
@@ -104,7 +107,10 @@ def shape_boxes(job: cython.pointer[CastJob]) -> int64_t:
     axes: cython.pointer[Axis] = job.copy.axes
     in_source: cython.bint = not job.follows_source
     width: int64_t = job.recipe.source_bytes if in_source else job.recipe.result_bytes
-    most: int64_t = BOX_BYTES // max(width, job.recipe.result_bytes if job.scatters else 1)
+    widest: int64_t = max(width, job.recipe.result_bytes if job.scatters else 1)
+    most: int64_t = LARGE_BOX // widest
+    if job.elements < 4 * most:  # too few boxes for the threads
+        most //= 2
     index: cython.int
     for index in range(job.copy.rank):
         job.extents[index] = axes[index].size if job.elements <= most else 1
@@ -112,9 +118,9 @@ def shape_boxes(job: cython.pointer[CastJob]) -> int64_t:
         return 1
 
     held: int64_t = 1
-    wanted: int64_t = max(CROSS_ELEMENTS, CROSS_BYTES // width)
-    if job.elements * max(job.recipe.source_bytes, job.recipe.result_bytes) < NEARBY_BYTES:
-        wanted = CROSS_BYTES // 2 // width
+    wanted: int64_t = CROSS_ELEMENTS
+    if in_source and job.elements * width >= FAR_BYTES:
+        wanted = max(wanted, FAR_CROSS_BYTES // width)
     while 2 * held <= wanted:
         fastest: cython.int = NO_AXIS
         least: int64_t = FAR

@@ -30,7 +30,7 @@ from cython.cimports.interop.copying.host.conversion import (
     Operand,
     swap_float_mode,
 )
-from cython.cimports.interop.copying.host.job import Findings, Job, Scratch, exchange
+from cython.cimports.interop.copying.host.job import PREFETCHED, Findings, Job, Scratch, exchange
 from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdint import int64_t, uintptr_t
 
@@ -118,9 +118,9 @@ def scatter_box(
         return
     found = cython.declare(Findings)
     planned = cython.declare(Job)
-    whole: int64_t = job.elements * job.recipe.result_bytes
-    plan_copy(cython.address(scatter), whole, cython.address(found), cython.address(planned))
-    planned.fetches_rows = False  # they were written a moment ago
+    # Tiled for its source, which was written a moment ago; only the result needs fetching.
+    plan_copy(cython.address(scatter), nbytes, cython.address(found), cython.address(planned))
+    planned.cache, planned.fetches_rows = PREFETCHED, False
     copy_tiles(cython.address(planned), scratch, 0, planned.tiles)
 
 

@@ -64,7 +64,7 @@ cdef enum:
     MAX_CELL_ROWS = 256
     MAX_LOADS = 8  # for one vector of a pattern
     MAX_WINDOWS = 2 * MAX_LOADS
-    BOX_BYTES = 131072  # of the part of a cast that is rearranged at a time
+    BOX_BYTES = 262144  # of the part of a cast that is rearranged at a time
     NO_LOOKAHEAD = 0  # as the bytes from an address in use to the one to prefetch
 
 cdef enum Kernel:
