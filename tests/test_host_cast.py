@@ -121,8 +121,8 @@ def test_every_pair_on_random_layouts(source):
 @pytest.mark.parametrize("source", ["bool", "uint8", "float16", "float32", "int64", "complex128"])
 def test_random_layouts_of_many_boxes(source):
     rng = np.random.default_rng(NAMES.index(source))
-    for _ in range(60):
-        check_random_layout(rng, source, str(rng.choice(results_of(source))), 600_000)
+    for most in [600_000] * 54 + [3_000_000] * 6:
+        check_random_layout(rng, source, str(rng.choice(results_of(source))), most)
 
 
 @pytest.mark.parametrize("result", ["float16", "float32"])

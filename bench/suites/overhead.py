@@ -24,10 +24,10 @@ _READ = {
     "cupy": "(p := x.data).ptr, p.device_id, (m := p.mem).ptr, m.size, x.shape, x.strides, x.dtype",
     "jax": "x.sharding",
 }
-_ALLOCATED = {"torch": "x.data_ptr()", "cupy": "ndarray(shape, dtype, pointer, strides)"}
+_ALLOCATED = {"torch": "x.data_ptr()", "cupy": "ndarray(shape, dtype, pointer, None)"}
 _WRAP = {
     "torch": "from_numpy(spare)",
-    "cupy": "ndarray(shape, dtype, MemoryPointer(UnownedMemory(256, 512, x, 0), 0), strides)",
+    "cupy": "ndarray(shape, dtype, MemoryPointer(UnownedMemory(256, 512, x, 0), 0), None)",
     "jax": "None",
 }
 
@@ -92,7 +92,7 @@ def _framework_names(chosen: Selection) -> dict[str, Any]:
     cupy, x = sys.modules["cupy"], idle_gpu.tensor("cupy", _DENSE)
     names = {name: getattr(cupy.cuda, name) for name in ("MemoryPointer", "UnownedMemory")}
     names |= {"ndarray": cupy.ndarray, "pointer": x.data}
-    names |= {"shape": x.shape, "strides": x.strides, "dtype": x.dtype}
+    names |= {"shape": x.shape, "dtype": x.dtype}
     if torch := chosen.peers.get("torch"):
         names |= {"from_numpy": torch.from_numpy, "spare": torch.empty(_DENSE.shape).numpy()}
         names["increment_version"] = torch.autograd.graph.increment_version

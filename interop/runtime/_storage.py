@@ -65,19 +65,23 @@ class Storage:
         """Keep the block from its pool until `stream` is done with it. None is any stream."""
         if stream is not None and stream is self.home:
             return
-        if self.loan is None:
-            if not available():  # the memory can only be described
-                return
-            if not watcher:
-                holds.start_watching()
+        borrower = stream if stream is not None and stream.lasts else None
+        if not available():  # the memory can only be described
+            return
+        if not watcher:
+            holds.start_watching()
+        earlier: tuple = self.loan
+        if earlier is None:
             follows: cython.bint = self.pool_follows_home and self.home is not None
             home = self.home if follows and self.home.lasts else None
-            self.loan = self.owner, self.anchor, home, []
+            self.loan = self.owner, self.anchor, home, (borrower,)
             self.lender, self.lent_on = PyThread_get_thread_ident(), self.ready.device
-            Py_INCREF(self.loan)  # or in a cycle the collector would finalise the owner before us
-        borrower = stream if stream is not None and stream.lasts else None
-        if borrower not in cython.cast(list, self.loan[3]):
-            cython.cast(list, self.loan[3]).append(borrower)
+        elif borrower in earlier[3]:
+            return
+        else:
+            self.loan = *earlier[:3], (*earlier[3], borrower)
+            Py_DECREF(earlier)
+        Py_INCREF(self.loan)  # or in a cycle the collector would finalise the owner before us
 
     @cython.cfunc
     def end_loan(self) -> cython.int:

@@ -131,7 +131,7 @@ def record_outside_capture(stream: Stream) -> Event | None:
     return None
 
 
-def hand_back(home: Stream, borrowers: list[Stream | None]) -> bool:
+def hand_back(home: Stream, borrowers: tuple[Stream | None, ...]) -> bool:
     """Make a block's home stream wait for its borrowers, at a moment when anything may capture.
 
     False if one of them is unknown, captures, or is no longer good.

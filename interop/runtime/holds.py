@@ -21,7 +21,7 @@ from interop.runtime.stream import Stream
 
 # A block's owner and anchor; the stream that its pool follows; its borrowers. None is an unknown
 # stream.
-Loan = tuple[object, object, Stream | None, list[Stream | None]]
+Loan = tuple[object, object, Stream | None, tuple[Stream | None, ...]]
 
 FENCE_BYTES = 64 << 20  # a fence breaks any thread's graph capture, so it is kept rare
 BYTE_CAP = 1 << 30
@@ -59,10 +59,10 @@ def keep(loan: Loan, device: int, block: int, nbytes: int, has_home: bool) -> No
     for borrower in borrowers:  # `in` would compare each one slowly
         needs_only_watcher &= borrower is not None
     if needs_only_watcher:
-        group = _arrivals.get(key := tuple(borrowers))
+        group = _arrivals.get(borrowers)
         is_news = group is None
         if group is None:
-            group = _arrivals[key] = [0]
+            group = _arrivals[borrowers] = [0]
         group[0] = total = group[0] + (nbytes if block else max(nbytes, _LEAST_CHARGE))
         group.append(owner)
         group.append(anchor)
@@ -81,7 +81,7 @@ def _gather_arrivals() -> None:
     with contextlib.suppress(KeyError):
         while arrival := _arrivals.popitem():
             streams, group = arrival
-            held[_Hold((group, None, None, list(streams)), streams[0].device, 0, group[0])] = None
+            held[_Hold((group, None, None, streams), streams[0].device, 0, group[0])] = None
 
 
 def _release(holds: Iterable[_Hold]) -> None:
@@ -135,7 +135,7 @@ def _release_passed() -> bool:
         return False
     gpus.runtime().ignore_captures()
     _record(holds)
-    late: list[list[Stream | None]] = []  # the later holds of these borrowers need no query
+    late: list[tuple[Stream | None, ...]] = []  # the later holds of these borrowers need no query
     for hold in holds:
         if hold.events and hold.borrowers not in late:
             with contextlib.suppress(RuntimeError):  # a failed GPU tells its own user

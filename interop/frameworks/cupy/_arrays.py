@@ -91,7 +91,10 @@ def array_at(
     first: object, shape: tuple, steps: cython.pointer[int64_t], element: Element
 ) -> object:
     in_bytes = cython.declare(int64_t[MAX_RANK])
+    packed: int64_t = 1  # or -1 once the strides are not those that CuPy would choose
     axis: cython.int
-    for axis in range(len(shape)):
+    for axis in range(len(shape) - 1, -1, -1):
         in_bytes[axis] = cython.cast(uint64_t, steps[axis]) * element.size
-    return ndarray(shape, numpy_dtype_of(element), first, as_tuple(len(shape), in_bytes))
+        packed = packed * cython.cast(int64_t, shape[axis]) if steps[axis] == packed > 0 else -1
+    strides = None if packed > 0 else as_tuple(len(shape), in_bytes)  # CuPy's own are quicker
+    return ndarray(shape, numpy_dtype_of(element), first, strides)

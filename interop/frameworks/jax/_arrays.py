@@ -25,6 +25,7 @@ from interop.views.protocols import read_dlpack
 class Place:
     """What a warm call needs to know of one device."""
 
+    key: cython.int
     number: object  # of a GPU; None on the host
     device: object
     compute: Stream
@@ -34,7 +35,8 @@ class Place:
     adopt: object
 
 
-places = cython.declare(dict, {})  # by DLPack's device
+places = cython.declare(dict, {})  # by key
+last_place = cython.declare(Place, None)
 # A sharding is slow to hash, and a loop uses the same ones again.
 last_sharding = cython.declare(object, None)
 last_source = cython.declare(Place, None)
@@ -43,19 +45,24 @@ last_source = cython.declare(Place, None)
 @cython.cfunc
 def place_at(kind: cython.int, index: cython.int) -> Place:
     """None if jaxlib's own calls do not work."""
-    place: Place = places.get(2 * index + (kind != CPU))
+    global last_place
+    key: cython.int = 2 * index + (kind != CPU)
+    place: Place = (
+        last_place if last_place is not None and last_place.key == key else places.get(key)
+    )
     if place is None:
         device, private = devices.jax_device(kind, index), private_dlpack()
         if private is None:
             return None
         place = Place.__new__(Place)
-        place.device, place.arrivals = device, {}
+        place.key, place.device, place.arrivals = key, device, {}
         place.export = private.buffer_to_dlpack_managed_tensor
         place.adopt = private.dlpack_managed_tensor_to_buffer
         if kind != CPU:
             place.number, place.compute = index, devices.compute_stream(index)
             place.next_arrival = device.get_stream_for_external_ready_events
-        places[2 * index + (kind != CPU)] = place
+        places[key] = place
+    last_place = place
     return place
 
 

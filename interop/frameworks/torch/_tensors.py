@@ -7,6 +7,7 @@ import torch
 from cython.cimports.interop._strides import as_tuple
 from cython.cimports.interop.frameworks.torch._loans import Guard, lend
 from cython.cimports.interop.frameworks.torch._tracing import is_tracing
+from cython.cimports.interop.frameworks.torch.cuda import current_stream
 from cython.cimports.interop.runtime._host_memory import ask_for_huge_pages, is_recycled
 from cython.cimports.interop.views._capsules import table_of
 from cython.cimports.interop.views._dlpack import borrow, hand_to
@@ -34,7 +35,6 @@ address_of = cython.declare(object, torch._C.TensorBase.data_ptr)
 nbytes_of = cython.declare(object, torch._C.StorageBase.nbytes)
 base_of = cython.declare(object, torch._C.StorageBase.data_ptr)
 forward_state = cython.declare(dict, vars(forward_ad))
-current_stream = cython.declare(object, cuda.current_stream)
 empty_on_host = cython.declare(object, new_tensors.on_host())
 torch_dtypes = cython.declare(dict, {})  # by element
 
@@ -71,10 +71,12 @@ def arrived(x: object) -> object:
 def read_plain(x: object) -> View:
     view: View
     try:
-        view = borrow(table, x) if table else import_capsule(torch.to_dlpack(x), current_stream)
+        view = (
+            borrow(table, x) if table else import_capsule(torch.to_dlpack(x), cuda.current_stream)
+        )
         # The storage, not the tensor: `x.data = y`, as in Module.to(), would free it under us.
         storage = view.storage.owner = storage_of(x)
-        guard: Guard = getattr(storage, "_interop_guard", None)
+        guard: Guard = None if view.on_gpu() else getattr(storage, "_interop_guard", None)
         room: uintptr_t = 0 if guard is None else guard.fixed_nbytes
         if room:  # on the host a further loan changes nothing, and saves a call of `anchor`
             view.storage.anchor = lend(storage, False, guard)

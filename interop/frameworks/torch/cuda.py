@@ -37,7 +37,8 @@ def _start() -> Callable[[int], int]:
 
 # By handle: the stream; torch's own object, if its pool takes a record of it.
 _known: dict[int, tuple[Stream, torch.cuda.Stream | None]] = {}
-_last: tuple[Stream | None, torch.cuda.Stream | None] = (None, None)
+_last: tuple[Any, torch.cuda.Stream | None] = (None, None)  # a loop asks for the same one again
+_last_key = -(1 << 62)
 _raw_stream: Callable[[int], int] | None = None
 _record: Any = None
 _quick: tuple[Callable[[], int], new_tensors.Empty] | None = None
@@ -45,11 +46,13 @@ _dtypes: dict[str, torch.dtype] = {}
 
 
 def _current(device: int) -> tuple[Stream, torch.cuda.Stream | None]:
-    global _raw_stream, _record, _last
+    global _raw_stream, _record, _last, _last_key
     if _raw_stream is None:
         _record, _raw_stream = torch.Tensor.record_stream, _start()
     handle = _raw_stream(device)
     key = handle or -device  # only the default stream's handle is the same on every device
+    if key == _last_key:
+        return _last
     found = _known.get(key)
     if found is None:
         own = torch.cuda.current_stream(device)
@@ -58,15 +61,16 @@ def _current(device: int) -> tuple[Stream, torch.cuda.Stream | None]:
         # imported memory, and a plug-in may ignore the record.
         records = stream.lasts and torch.cuda.get_allocator_backend() == "native"
         found = stream, own if records else None
+        if key in (LEGACY, PER_THREAD):
+            return found
         if len(_known) > 512:
             _known.clear()
-        if handle > PER_THREAD or not handle:
-            _known[key] = found
-    _last = found
+        _known[key] = found
+    _last_key, _last = key, found
     return found
 
 
-def current_stream(device: int, /) -> Stream:
+def current_stream(device: int) -> Stream:
     return _current(device)[0]
 
 
