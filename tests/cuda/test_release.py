@@ -260,18 +260,18 @@ def test_a_forked_child_that_releases_memory_makes_no_cuda_call(simulated, monke
 
 
 def test_the_watcher_does_not_doze_over_much_memory(simulated, monkeypatch):
-    def drop_16_mib():
+    def drop_40_mib():
         with simulated.torch.on(simulated.stream("user")):
-            for _ in range(16):
+            for _ in range(40):
                 interop.to(simulated.cupy.late(np.ones(1 << 20, np.uint8)), simulated.torch.target)
 
     with monkeypatch.context() as sleepy:
         sleepy.setattr(holds, "_DOZE_SECONDS", 3600)
-        drop_16_mib()
+        drop_40_mib()
         deadline = time.monotonic() + 60
-        while simulated.gpu.live >= 16 << 20 and time.monotonic() < deadline:
+        while simulated.gpu.live >= 32 << 20 and time.monotonic() < deadline:
             simulated.finish()
             time.sleep(0.001)
         live = simulated.gpu.live
-    drop_16_mib()  # ends a doze that began meanwhile
-    assert live < 16 << 20
+    drop_40_mib()  # ends a doze that began meanwhile
+    assert live < 32 << 20
