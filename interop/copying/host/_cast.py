@@ -17,7 +17,7 @@ from cython.cimports.interop.copying.host._boxes import CastJob, plan_boxes
 from cython.cimports.interop.copying.host._cast import Conversion
 from cython.cimports.interop.copying.host._executor import is_small, plan_copy, row_converter
 from cython.cimports.interop.copying.host._kernels import copy_nested
-from cython.cimports.interop.copying.host._plan import ceiling
+from cython.cimports.interop.copying.host._plan import CACHED_BYTES, ceiling
 from cython.cimports.interop.copying.host._recipe import recipe_for
 from cython.cimports.interop.copying.host._tiles import copy_tiles, copy_tiles_at
 from cython.cimports.interop.copying.host._workers import Task, run_task
@@ -30,7 +30,14 @@ from cython.cimports.interop.copying.host.conversion import (
     Operand,
     swap_float_mode,
 )
-from cython.cimports.interop.copying.host.job import PREFETCHED, Findings, Job, Scratch, exchange
+from cython.cimports.interop.copying.host.job import (
+    CACHED,
+    PREFETCHED,
+    Findings,
+    Job,
+    Scratch,
+    exchange,
+)
 from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdint import int64_t, uintptr_t
 
@@ -120,7 +127,8 @@ def scatter_box(
     planned = cython.declare(Job)
     # Tiled for its source, which was written a moment ago; only the result needs fetching.
     plan_copy(cython.address(scatter), nbytes, cython.address(found), cython.address(planned))
-    planned.cache, planned.fetches_rows = PREFETCHED, False
+    whole: int64_t = job.elements * job.recipe.result_bytes
+    planned.cache, planned.fetches_rows = CACHED if whole < CACHED_BYTES else PREFETCHED, False
     copy_tiles(cython.address(planned), scratch, 0, planned.tiles)
 
 

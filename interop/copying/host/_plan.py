@@ -47,7 +47,7 @@ REREAD_BYTES = cython.declare(int64_t, FIRST_CACHE // 3)  # of a tile that is re
 
 # A side of a transposed tile takes in axes until it has this many bytes.
 SIDE_BYTES = cython.declare(int64_t, 1024)
-CACHED_BYTES = cython.declare(int64_t, 3 * SECOND_CACHE)
+CACHED_BYTES = 3 * SECOND_CACHE  # typed in the .pxd
 STREAMING_BYTES = cython.declare(int64_t, min(max(LAST_CACHE * 3 // 8, 8 << 20), 24 << 20))
 SMALL_TILE_BYTES = cython.declare(int64_t, 4096)  # its setting up costs as much as its copying
 # A wide pattern takes longer to find than a smaller copy does.
