@@ -64,7 +64,8 @@ def stack(samples: object, goal: Adapter, axis: object, options: Options) -> obj
     trees[0].untie(set(range(len(trees[0].tensors))))
     places = [tree.places(False) for tree in trees]
     for index, others in enumerate(places):
-        for path in () if others.keys() == places[0].keys() else others.keys() ^ places[0].keys():
+        if others.keys() != places[0].keys():
+            path = next(iter(others.keys() ^ places[0].keys()))
             names = [f"tensors[{index}]", "tensors[0]"]
             raise reasons.other_structure(
                 path_text(path), *(names if path in others else names[::-1])

@@ -78,9 +78,11 @@ def release_memory() -> bool:
     True if any was held for their work.
     """
     found = holds.release_all()
-    for gpu in gpus.started():
+    started = gpus.started()
+    if started:  # a forked child must leave its parent's buffers alone
         for ring in _rings:
             ring.empty()
+    for gpu in started:
         gpu.call(gpu.runtime.free_cached, ())
     _host_memory.release_kept_blocks()
     for empty in caches:

@@ -19,7 +19,7 @@ from cython.cimports.interop.copying.host.job import (
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import llabs
 
-from interop.copying.host.processor import cache_sizes
+from interop.copying.host._plan import SECOND_CACHE
 
 LONG_ROW = cython.declare(int64_t, 32)  # elements; shorter rows go through a buffer
 MANY_ELEMENTS = cython.declare(int64_t, 4096)  # enough to repay the choice of an order
@@ -27,7 +27,7 @@ MANY_ELEMENTS = cython.declare(int64_t, 4096)  # enough to repay the choice of a
 CROSS_ELEMENTS = cython.declare(int64_t, 64)
 FAR_CROSS_BYTES = cython.declare(int64_t, 256)
 FAR_BYTES = cython.declare(int64_t, 8_000_000)
-LARGE_BOX = cython.declare(int64_t, min(BOX_BYTES, max(64 << 10, cache_sizes()[1] // 2)))
+LARGE_BOX = cython.declare(int64_t, min(BOX_BYTES, max(64 << 10, SECOND_CACHE // 2)))
 NO_AXIS = cython.declare(cython.int, -1)
 FAR = cython.declare(int64_t, 2**62)  # beyond any stride
 
